@@ -1,0 +1,327 @@
+"""The lines of a trace. docs/trace.md describes them for readers.
+
+Unlike the rest of the core, these are in users' units: seconds, CPUs, MiB, watts and joules.
+`t` is the master's time; `at`, where present, is the time on the agent's synchronised clock.
+A field that has its default is left out of the line. One field name has one type in every event.
+"""
+
+from typing import Any
+
+from msgspec import Struct
+
+
+class Event(Struct, tag_field="event", omit_defaults=True, gc=False):
+    t: float
+
+
+# The run
+
+
+class RunStarted(Event, tag="run_started"):
+    """Always the first line."""
+
+    format_version: int
+    version: str
+    mode: str  # virtual or live
+    seed: int
+    speed: float | None = None  # live only, as is the Unix time of t = 0
+    wall_start: float | None = None
+    budget_watts: float | None = None
+
+
+class MasterRestarted(Event, tag="master_restarted"):
+    pass
+
+
+class RunEnded(Event, tag="run_ended"):
+    reason: str  # complete, until, interrupted or error
+    message: str = ""
+
+
+class Tariff(Event, tag="tariff"):
+    """A step function: `values[i]` holds from second `times[i]` of the run, the last until `valid_until`."""
+
+    name: str  # carbon (grams per kWh) or electricity (price per kWh)
+    times: tuple[float, ...]
+    values: tuple[float, ...]
+    valid_until: float | None = None
+    message: str = ""  # the column that was used, and how its times line up with the run's
+
+
+class SavingsPlan(Event, tag="savings_plan"):
+    family: str  # "*" is the cross-family plan
+    price_per_hour: float
+
+
+# Agents
+
+
+class AgentRegistered(Event, tag="agent_registered"):
+    """Written once for each agent, in the order that offers follow."""
+
+    host: str
+    cpus: float
+    mem: float
+    power: str  # modelled, measured or unknown
+    power_class: str = ""
+    watts: float | None = None
+    idle_watts: float = 0.0
+    power_curve: tuple[float, ...] = ()
+    sleep_after: float | None = None
+    sleep_watts: float = 0.0
+    wake_time: float = 0.0
+    gpus: float = 0.0
+    gpu_model: str = ""
+    resources: dict[str, float] = {}
+    attributes: dict[str, str] = {}
+    price_per_hour: float | None = None
+    executor: str = "emulated"
+
+
+class AgentDisconnected(Event, tag="agent_disconnected"):
+    host: str
+
+
+class AgentUnreachable(Event, tag="agent_unreachable"):
+    host: str
+
+
+class AgentReturned(Event, tag="agent_returned"):
+    host: str
+    restarted: bool = False
+
+
+class InstanceLaunched(Event, tag="instance_launched"):
+    """Follows the `agent_registered` of an elastic instance, which is paid for from `t`."""
+
+    host: str
+    framework: str
+    instance_type: str
+    physical_cores: int
+    price_per_hour: float
+    ready: float  # when it has booted
+    spot: bool = False
+    family_plan: float | None = None
+    cross_family_plan: float | None = None
+
+
+class InstanceEnded(Event, tag="instance_ended"):
+    host: str
+    reason: str  # idle, interrupted or run ended
+
+
+class Power(Event, tag="power"):
+    """The agent draws `watts` from `at` until its next such line; of lines with one `at`, the last holds.
+
+    `energy` is the agent's own count up to `at`, which starts again at 0 after a line with `lost`.
+    `lost` is the master's word that nothing is known of the agent from `at` on; `watts` is then 0.
+    """
+
+    host: str
+    at: float
+    watts: float
+    energy: float | None = None
+    demand: float = 0.0  # what its tasks would draw above idle if nothing held them back
+    asleep: bool = False
+    lost: bool = False
+
+
+class CapApplied(Event, tag="cap"):
+    host: str
+    at: float
+    cap: float  # a share of the agent's peak; 1 is no cap
+    watts: float
+
+
+# Frameworks and offers
+
+
+class FrameworkRegistered(Event, tag="framework_registered"):
+    framework: str
+    policy: str
+    role: str
+    weight: float
+    watts_as_resource: bool = False
+    class_map_watts: bool = False
+    capper: str = ""
+    epoch: float | None = None  # the Unix time that t = 0 stands for, where the workload is dated
+
+
+class FrameworkDisconnected(Event, tag="framework_disconnected"):
+    framework: str
+
+
+class FrameworkReturned(Event, tag="framework_returned"):
+    framework: str
+
+
+class FrameworkEnded(Event, tag="framework_ended"):
+    framework: str
+    reason: str  # done, or removed after its failover timeout
+
+
+class PolicySwitched(Event, tag="policy_switched"):
+    """A choice of policy and window, which may be of the same policy as before."""
+
+    framework: str
+    at: float
+    policy: str
+    window: int | None = None
+
+
+class PolicyFigures(Event, tag="policy_figures"):
+    """Numbers that only the policy knows, such as a planner's `lambda`, `lower_bound` and `makespan`."""
+
+    framework: str
+    at: float
+    figures: dict[str, float]
+
+
+class OffersMade(Event, tag="offers_made"):
+    framework: str
+    hosts: list[str]
+
+
+class OffersAccepted(Event, tag="offers_accepted"):
+    framework: str
+    hosts: list[str]
+
+
+class OffersDeclined(Event, tag="offers_declined"):
+    framework: str
+    hosts: list[str]
+
+
+class OffersRescinded(Event, tag="offers_rescinded"):
+    framework: str
+    hosts: list[str]
+
+
+# Jobs and tasks
+
+
+class JobsSkipped(Event, tag="jobs_skipped"):
+    framework: str
+    reason: str
+    count: int
+    cpu_seconds: float = 0.0
+    first_lines: tuple[int, ...] = ()
+
+
+class JobsSubmitted(Event, tag="jobs_submitted"):
+    """A workload entry arrived: one job called `name`, or if `numbered`, `name-count` down to `name-1`."""
+
+    framework: str
+    name: str
+    kind: str
+    submit: float
+    cpus: float  # this and the other amounts are per unit
+    mem: float
+    count: int = 1
+    numbered: bool = False
+    units: int = 1
+    watts: float | None = None
+    gpus: float = 0.0  # whole devices, or a share of one
+    gpu_models: tuple[str, ...] = ()
+    resources: dict[str, float] = {}
+    duration: float | None = None  # None if it never ends
+    estimate: float | None = None  # None if it is the duration
+    recorded_wait: float | None = None
+    pin: str = ""
+    cmd: str = ""
+    image: str = ""
+
+
+class JobsUnplaced(Event, tag="jobs_unplaced"):
+    """`count` jobs of an entry will never run: those in `jobs`, and the numbers from `up_to` down to 1."""
+
+    framework: str
+    name: str
+    count: int
+    reason: str
+    jobs: tuple[str, ...] = ()
+    up_to: int = 0
+
+
+class LaunchRefused(Event, tag="launch_refused"):
+    framework: str
+    job: str
+    state: str  # dropped (an offer was void: it is queued again) or error
+    reason: str
+    attempt: int = 1
+
+
+class TaskLaunched(Event, tag="task_launched"):
+    """The task holds these resources from `t` until the `t` of its `task_ended`."""
+
+    task: str
+    job: str
+    kind: str
+    framework: str
+    host: str
+    submit: float
+    cpus: float
+    mem: float
+    colocated: list[str]  # the first 32 tasks that were on the host
+    colocated_count: int = 0
+    watts: float = 0.0  # reserved, which needs --watts-as-resource
+    demand: float | None = None  # drawn at full supply; None if the agent's model decides
+    units: int = 1
+    attempt: int = 1
+    part: int = 0
+    parts: int = 1
+    gpu_shares: tuple[float, ...] = ()  # by device number
+    resources: dict[str, float] = {}
+    cores: tuple[int, ...] = ()  # where the policy named them
+    shape: int | None = None
+    label: str = ""  # the policy's own, such as a planner's set
+
+
+class TaskStarted(Event, tag="task_started"):
+    task: str
+    at: float
+
+
+class TaskEnded(Event, tag="task_ended"):
+    task: str
+    at: float
+    state: str  # finished, failed, killed, lost or dropped (it never started)
+    reason: str = ""
+    exit_status: int | None = None
+
+
+class StaleTaskKilled(Event, tag="stale_task_killed"):
+    """A task that had been given up for lost was still running when its agent returned."""
+
+    task: str
+    host: str
+    at: float
+
+
+class AttemptEnded(Event, tag="attempt_ended"):
+    """The attempt can never finish the job, which waits again or fails. Its other tasks are killed."""
+
+    framework: str
+    job: str
+    state: str  # lost, dropped or killed
+    reason: str
+    attempt: int = 1
+
+
+class JobEnded(Event, tag="job_ended"):
+    framework: str
+    job: str
+    state: str  # finished or failed
+    attempt: int = 1
+    reason: str = ""
+
+
+EVENT_TYPES: tuple[type[Event], ...] = tuple(Event.__subclasses__())
+
+
+def any_event_type() -> Any:
+    """The union of all events, for a msgspec decoder."""
+    union: Any = EVENT_TYPES[0]
+    for event_type in EVENT_TYPES[1:]:
+        union |= event_type
+    return union

@@ -1,0 +1,23 @@
+"""Names are free text. These make them safe as task ids, file names and topic levels."""
+
+import re
+from hashlib import sha256
+from urllib.parse import quote
+
+_LONGEST = 100  # two of these and two numbers stay under the 255 bytes of a file name
+_is_plain = re.compile(rf"[A-Za-z0-9_-]{{1,{_LONGEST}}}").fullmatch
+
+
+def escape(name: str) -> str:
+    """The name in letters, digits and `_-%~` only. Different names stay different."""
+    if _is_plain(name):
+        return name
+    escaped = quote(name, safe="").replace(".", "%2E").replace("~", "%7E")
+    if len(escaped) <= _LONGEST:
+        return escaped
+    return f"{escaped[: _LONGEST - 33]}~{sha256(name.encode()).hexdigest()[:32]}"
+
+
+def attempt_id(framework: str, job: str, attempt: int) -> str:
+    """The id of a task is this, a dot, and the number of its part."""
+    return f"{escape(framework)}.{escape(job)}.{attempt}"

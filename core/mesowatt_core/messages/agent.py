@@ -1,0 +1,101 @@
+"""The agent stream. One stream serves a group: all the agents of one process."""
+
+from msgspec import Struct
+
+from mesowatt_core.cluster import AgentSpec
+from mesowatt_core.machine import Message
+from mesowatt_core.messages.common import State, Task
+from mesowatt_core.units import SECOND_US
+
+KILL_GRACE_US = 3 * SECOND_US
+
+# From agents to the master
+
+
+class Register(Message):
+    """The first message of every stream."""
+
+    incarnation: str  # new each time the process starts
+    agents: list[AgentSpec]
+    next_seq: int = 1  # of the oldest report that is not acknowledged
+    running: list[str] = []  # the ids of its tasks that have not ended
+    ended: list[str] = []  # and of those whose end is in such a report
+    executor: str = "emulated"
+    measured: bool = False  # power comes from a meter
+    hosts_instances: bool = False  # it will take elastic instances
+    restarted: bool = True  # it has never been registered
+
+
+class TaskUpdate(Struct, gc=False):
+    """Tasks that reached one state at one time."""
+
+    tasks: list[str]
+    state: State
+    at_us: int
+    reason: str = ""
+    exit_status: int | None = None
+
+
+class PowerChange(Struct, gc=False):
+    host: str
+    at_us: int
+    watts: int  # from `at_us` on
+    energy_j: float  # until `at_us`
+    demand: int = 0
+    asleep: bool = False
+
+
+class CapChange(Struct, gc=False):
+    host: str
+    at_us: int
+    watts: int
+    serial: int  # of the SetCaps that asked for it
+
+
+class AgentReport(Message):
+    """Numbered, and sent again until it is acknowledged."""
+
+    seq: int = 0
+    updates: list[TaskUpdate] = []
+    power: list[PowerChange] = []
+    caps: list[CapChange] = []
+
+
+# From the master to agents
+
+
+class Registered(Message):
+    """Sent once the run's clock is going."""
+
+
+class RunJob(Message):
+    """Those tasks of one attempt that are on this group's agents."""
+
+    serial: int  # rises along a stream, so that a repeat starts nothing
+    task_ids: list[str]
+    tasks: list[Task]
+    exponent: float = 2.0
+    contention: float = 0.0
+    image: str = ""
+    cmd: str = ""
+
+
+class KillTasks(Message):
+    task_ids: list[str]
+    grace_us: int = KILL_GRACE_US
+
+
+class SetCaps(Message):
+    serial: int
+    watts: dict[str, int]  # by host: the most that it may draw, idle included
+
+
+class AddInstance(Message):
+    agent: AgentSpec
+    ready_us: int  # its tasks stay staging until then
+
+
+class RemoveInstance(Message):
+    """Its tasks vanish with it, unreported."""
+
+    host: str

@@ -1,0 +1,69 @@
+"""Messages and parts that both streams use."""
+
+from enum import StrEnum
+
+from msgspec import Struct
+
+from mesowatt_core.machine import Message
+from mesowatt_core.resources import Resources
+
+
+class State(StrEnum):
+    """Of a task, or of an attempt at a job."""
+
+    STAGING = "staging"
+    RUNNING = "running"
+    UNREACHABLE = "unreachable"
+    FINISHED = "finished"
+    FAILED = "failed"
+    KILLED = "killed"
+    LOST = "lost"
+    DROPPED = "dropped"  # it never started, through no fault of the job
+    ERROR = "error"  # the launch was invalid
+    UNKNOWN = "unknown"
+
+
+class Task(Struct, gc=False):
+    """A job's units on one agent."""
+
+    host: str
+    resources: Resources
+    duration_us: int  # at speed 1
+    units: int = 1
+    watts: int | None = None  # what it draws at full supply; None leaves that to the agent's model
+    cores: tuple[int, ...] = ()  # where the policy names them
+
+
+class Launch(Struct, gc=False):
+    """One attempt at a job: all of its tasks start, or none."""
+
+    job: str
+    kind: str
+    tasks: list[Task]
+    attempt: int = 1
+    submit_us: int = 0
+    exponent: float = 2.0
+    contention: float = 0.0
+    image: str = ""
+    cmd: str = ""
+    shape: int | None = None
+    label: str = ""
+
+
+class Acknowledge(Message):
+    """Every report up to this one is in the trace."""
+
+    seq: int
+
+
+class Refused(Message):
+    """The master will not have this peer, which should say why and stop."""
+
+    message: str
+
+
+class Shutdown(Message):
+    """The run is over."""
+
+    reason: str  # as in the trace's run_ended
+    message: str = ""

@@ -1,0 +1,58 @@
+"""Messages between a state machine and its own driver, under the peer name LOCAL."""
+
+from msgspec import Struct
+
+from mesowatt_core.machine import Message
+from mesowatt_core.messages.common import Task
+
+# From an agent group to its driver. It also passes on KillTasks and SetCaps, where they concern real things.
+
+
+class Spawn(Message):
+    """Run a real command."""
+
+    task_id: str
+    task: Task
+    image: str
+    cmd: str
+
+
+# From a driver to its agent group
+
+
+class Spawned(Message):
+    task_id: str
+
+
+class Exited(Message):
+    task_id: str
+    exit_status: int | None  # None if it could not be started
+    reason: str = ""
+
+
+class MeterReading(Message):
+    host: str
+    energy_j: float  # since any fixed time; it never falls
+
+
+# Telemetry, from a driver to its framework
+
+
+class Sample(Struct, gc=False):
+    """An agent at one whole second of the run. Amounts are thousandths."""
+
+    host: str
+    at_us: int
+    watts: int | None
+    cap: float
+    cpus: int  # this and the next two: held by tasks
+    mem: int
+    gpus: int
+    tasks: int
+
+
+class Samples(Message):
+    """One second's samples. An agent that is left out is as it was."""
+
+    at_us: int
+    samples: list[Sample]

@@ -1,0 +1,213 @@
+"""The scheduler stream, between a framework and the master."""
+
+from msgspec import Struct
+
+from mesowatt_core.cluster import AgentSpec, Elastic
+from mesowatt_core.jobs import JobSpec, Skipped
+from mesowatt_core.machine import Message
+from mesowatt_core.messages.common import Launch, State, Task
+from mesowatt_core.resources import Resources
+from mesowatt_core.units import FOREVER_US, SECOND_US
+
+DEFAULT_REFUSE_US = 5 * SECOND_US
+UNTIL_CHANGE_US = FOREVER_US  # refuse until more is free on the agent, or until a Revive
+
+# From a framework to the master
+
+
+class Subscribe(Message):
+    """The first message of every stream. Subscribing under a known name takes that framework over."""
+
+    name: str
+    policy: str = ""
+    role: str = ""  # empty: a role of its own
+    weight: float = 1.0  # of the role
+    whole_pool: bool = False  # beside other frameworks it needs turns at all that is free, as wide jobs do
+    watts_as_resource: bool = False
+    class_map_watts: bool = False
+    capper: str = ""
+    skipped: tuple[Skipped, ...] = ()
+    epoch_s: float | None = None
+    next_seq: int = 1  # of the oldest report that is not acknowledged
+
+
+class Accept(Message):
+    """Launch jobs on offers. What is left is refused or, with `keep`, stays on offer.
+
+    A kept remainder has the id of the last offer named for its agent.
+    """
+
+    serial: int  # rises along a stream, so that a repeat launches nothing
+    offer_ids: list[int]
+    launches: list[Launch]
+    keep: bool = False
+    refuse_us: int = DEFAULT_REFUSE_US
+
+
+class Decline(Message):
+    offer_ids: list[int]
+    refuse_us: int = DEFAULT_REFUSE_US
+
+
+class Suppress(Message):
+    """Make no offers until Revive."""
+
+
+class Revive(Message):
+    """Make offers again, and clear the filters."""
+
+    keep_timed_filters: bool = False
+
+
+class Kill(Message):
+    """End an attempt, which can then never finish its job."""
+
+    job: str
+    attempt: int
+
+
+class Reconcile(Message):
+    """Ask for the state of some jobs, or of all live ones."""
+
+    jobs: list[str] = []
+
+
+class RequestCaps(Message):
+    shares: dict[str, float]  # by host: a share of its peak; 1 lifts the cap
+
+
+class RequestInstance(Message):
+    """Answered by AgentAdded and an offer, or by InstanceDenied."""
+
+    serial: int
+    instance_type: str
+    spot: bool = False
+
+
+class Unplaced(Struct, gc=False):
+    """See the trace's jobs_unplaced."""
+
+    name: str
+    reason: str
+    jobs: tuple[str, ...] = ()
+    up_to: int = 0
+
+
+class GivenUp(Struct, gc=False):
+    """A job that gets no further attempt."""
+
+    job: str
+    reason: str
+
+
+class Switch(Struct, gc=False):
+    policy: str
+    window: int | None = None
+
+
+class FrameworkReport(Message):
+    """Numbered, and sent again until it is acknowledged."""
+
+    seq: int = 0
+    at_us: int = 0
+    submitted: list[JobSpec] = []
+    unplaced: list[Unplaced] = []
+    given_up: list[GivenUp] = []
+    switches: list[Switch] = []
+    figures: dict[str, float] = {}
+
+
+class Waiting(Message):
+    """Jobs are queued, and only the master's next message could start one."""
+
+    last_offer_id: int
+
+
+class Done(Message):
+    """Every job has ended, is unplaced or runs for ever."""
+
+
+class Abort(Message):
+    """The framework broke, and the run with it."""
+
+    message: str
+
+
+# From the master to a framework
+
+
+class JobUpdate(Struct, gc=False):
+    """The state of a job's latest attempt. FINISHED and FAILED are final for the job."""
+
+    job: str
+    attempt: int
+    state: State
+    reason: str = ""
+    ended_parts: tuple[int, ...] = ()  # while others go on
+    losses: int = 0  # how many of its attempts were lost
+
+
+class LiveJob(Struct, gc=False):
+    job: str
+    launched_us: int
+    tasks: list[Task]
+
+
+class Subscribed(Message):
+    """Sent once the run's clock is going. Older offers are void. A returning framework learns its jobs."""
+
+    agents: list[AgentSpec]  # in the order that offers follow
+    elastic: Elastic | None = None
+    shared: bool = False
+    budget_watts: int | None = None
+    caps: dict[str, float] = {}
+    jobs: list[JobUpdate] = []
+    live: list[LiveJob] = []
+    unplaced: list[Unplaced] = []
+
+
+class AgentAdded(Message):
+    agent: AgentSpec
+    ready_us: int = 0
+    request: int = 0  # the serial of this framework's RequestInstance, if it asked
+
+
+class AgentRemoved(Message):
+    """An instance has ended."""
+
+    host: str
+
+
+class InstanceDenied(Message):
+    request: int
+    reason: str
+
+
+class Offer(Struct, gc=False):
+    """Resources that add to what the framework already holds on the agent. Ids only rise."""
+
+    id: int
+    host: str
+    resources: Resources
+
+
+class Offers(Message):
+    offers: list[Offer]
+
+
+class Rescind(Message):
+    offer_ids: list[int]
+
+
+class JobUpdates(Message):
+    updates: list[JobUpdate]
+
+
+class Sharing(Message):
+    """Whether other frameworks want offers too. If so, those that go unused must be declined."""
+
+    shared: bool
+
+
+class Stalled(Message):
+    """Nothing runs and nothing more will be offered, so the jobs that still wait are unplaced."""

@@ -1,0 +1,43 @@
+"""The options of a run. The command line, study files and the Python API all use this one list."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+DEFAULT_DURATION_S = 60.0
+
+
+def option(default: Any, help: str, metavar: str | None = None, short: str | None = None) -> Any:
+    """A dataclass field that `cli.options` turns into a flag of the same name."""
+    return field(default=default, metadata={"help": help, "metavar": metavar, "short": short})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """What both drivers heed. Times are seconds of the run."""
+
+    policy: str = option("first-fit", "NAME[:key=value,...]; see `mesowatt policies`.", "SPEC", "-p")
+    plugin: tuple[str, ...] = option((), "Load policies, placements and cappers from a file.", "FILE.py")
+    capper: str | None = option(None, "Such as extrema:high=700,low=400 or budget:watts=900.", "SPEC")
+    watts_as_resource: bool = option(False, "Jobs reserve their watts, as they do CPUs and memory.")
+    class_map_watts: bool = option(False, "Reserve the watts that a job gives for the agent's class.")
+    default_duration: float | None = option(None, "For jobs that give none.  [default: 60]", "S")
+    until: float | None = option(None, "Stop at this time of the run.", "S")
+    seed: int = option(0, "Of everything random.", "N")
+    retries: int = option(3, "Further attempts for a job whose agent was lost.", "N")
+    explain: bool = option(False, "Narrate each offer, the decision and its reason.")
+    format: str | None = option(None, "The workload's format, where it is not to be recognised.", "NAME")
+    set: tuple[str, ...] = option((), "Change a cluster value: elastic.boot=60, big.count=4.", "KEY=VALUE")
+    arrival_scale: float = option(1.0, "Multiply the gaps between arrivals: 0.5 doubles the load.", "X")
+    jobs: str | None = option(None, "Keep these entries, counted from 1 in order of arrival.", "FIRST:LAST")
+    window: str | None = option(None, "Keep the jobs submitted in these seconds.", "FROM:TO")
+    fill: float | None = option(None, "Packing experiment: inflate to this share of the GPUs.", "RATIO")
+    fault: tuple[str, ...] = option((), "Virtual time only: crash:host=a,at=10,for=30 and so on.", "SPEC")
+    carbon: str | None = option(None, "Grams of CO2 per kWh: a CSV time series or a number.", "FILE|X")
+    carbon_column: str | None = option(None, "The column of that file to use.", "NAME")
+    electricity_price: str | None = option(None, "Price per kWh: a CSV time series or a number.", "FILE|X")
+    price_column: str | None = option(None, "The column of that file to use.", "NAME")
+    start_time: str | None = option(None, "The date of the run's second 0, for those series.", "DATE")
+    allocation_interval: float = option(0.0, "Make offers only this often; Mesos uses 1.", "S")
+    offer_timeout: float | None = option(None, "Rescind offers that are held this long.", "S")
+    unreachable_after: float = option(5.0, "Give up on a silent agent (live: wall seconds).", "S")
+    log_level: str = option("info", "Of the files in logs/: debug, info, warning or error.", "LEVEL")

@@ -1,0 +1,43 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+ROOT = Path(__file__).parent.parent
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def reference():
+    """The folder of public data and reference results, which is not part of the project."""
+    folder = ROOT / os.environ.get("MESOWATT_REFERENCE", "../shared/reference")
+    if not folder.is_dir():
+        missing = pytest.fail if os.environ.get("CI") else pytest.skip
+        missing(f"no reference data in {folder}; set MESOWATT_REFERENCE")
+    return folder.resolve()
+
+
+@pytest.fixture
+def mesowatt(tmp_path):
+    """Runs the command line in the test's folder, checks its exit status, and returns the process."""
+
+    def run(*arguments, status=0, env=None):
+        done = subprocess.run(
+            [sys.executable, "-m", "mesowatt", *map(str, arguments)],
+            cwd=tmp_path,
+            env=os.environ | {"PYTHONUTF8": "1"} | (env or {}),
+            capture_output=True,
+            encoding="utf-8",
+            timeout=200,
+        )
+        assert done.returncode == status, done.stderr
+        return done
+
+    return run
