@@ -1,0 +1,40 @@
+"""Readers of everything that users bring: workloads, clusters, price lists and time series."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from mesowatt.formats.files import Source
+from mesowatt.formats.native_cluster import cluster_document, override_cluster, parse_cluster, read_cluster
+from mesowatt.formats.native_workload import parse_workload, workload_document
+from mesowatt.formats.recognise import WORKLOAD, cluster_format, format_as, reader
+from mesowatt_core.cluster import Cluster
+from mesowatt_core.jobs import Workload
+
+__all__ = [
+    "cluster_document",
+    "load_cluster",
+    "load_workload",
+    "override_cluster",
+    "parse_cluster",
+    "parse_workload",
+    "workload_document",
+]
+
+
+def load_workload(path: Path | str, format: str | None = None) -> Workload:
+    """Read a workload file, plain or packed. Its format is recognised unless one is given."""
+    source = Source(path)
+    return read_workload(source, format_as(WORKLOAD, source, format))
+
+
+def load_cluster(path: Path | str, overrides: Sequence[str] = ()) -> Cluster:
+    """Read a cluster file, and apply KEY=VALUE settings such as `big.count=4`."""
+    source = Source(path)
+    return read_cluster(source, cluster_format(source), overrides)
+
+
+def read_workload(source: Source, format: str) -> Workload:
+    workload: Workload = reader(format).read_workload(source)
+    return replace(workload, format=format, sources=(str(source.path),))

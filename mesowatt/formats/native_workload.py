@@ -1,0 +1,147 @@
+"""The native workload format: Elektron's JSON array, with further keys."""
+
+from typing import Any
+
+from mesowatt.formats import limits
+from mesowatt.formats import values as v
+from mesowatt.formats.files import Source
+from mesowatt_core.jobs import JobSpec, Shape, Workload
+from mesowatt_core.units import MILLI
+
+_SHAPE: v.Fields = {
+    "cpu": ("cpus", v.AMOUNT),
+    "gpus": ("gpus", v.count_of(0, limits.GPUS)),
+    "duration": ("duration_us", v.SECONDS),
+}
+
+
+def _read_shapes(value: Any) -> tuple[Shape, ...]:
+    shapes = []
+    for position, entry in enumerate(v.listed(value), 1):
+        with v.within(f"shape {position}"):
+            shape = Shape(**{"cpus": 0, "gpus": 0} | v.read_fields(entry, _SHAPE, ["duration"]))
+            if not (shape.cpus or shape.gpus):
+                raise v.Invalid("asks for nothing: give cpu or gpus")
+        shapes.append(shape)
+    if not shapes:
+        raise v.Invalid("must not be empty")
+    return tuple(shapes)
+
+
+def _write_shapes(shapes: tuple[Shape, ...]) -> list[dict[str, Any]]:
+    return [v.write_fields(shape, _SHAPE, Shape(0, 0, 0), ["duration"]) for shape in shapes]
+
+
+def _read_gpus(value: Any) -> int:
+    thousandths = v.amount(v.number(value, limits.GPUS))
+    if thousandths > MILLI and thousandths % MILLI:
+        raise v.wrong(value, "whole devices or a share of one")
+    return thousandths
+
+
+def _read_exponent(value: Any) -> float:
+    # At the deepest throttle, speed is 16 ^ (-1 / exponent): much less than this and no job would end.
+    if v.number(value) < 0.1:
+        raise v.wrong(value, "0.1 or more")
+    return float(value)
+
+
+_JOB: v.Fields = {
+    "name": ("name", v.NAME),
+    "kind": ("kind", v.TEXT),
+    "inst": ("count", v.count_of(1, limits.JOBS)),
+    "cpu": ("cpus", v.AMOUNT),
+    "ram": ("mem", v.SIZE),
+    "resources": ("other", v.RESOURCES),
+    "gpus": ("gpu_thousandths", v.Codec(_read_gpus)),
+    "gpu_models": ("gpu_models", v.NAMES),
+    "units": ("units", v.count_of(1, limits.UNITS)),
+    "one_unit_per_host": ("one_unit_per_host", v.FLAG),
+    "shapes": ("shapes", v.Codec(_read_shapes, _write_shapes)),
+    "host": ("host", v.TEXT),
+    "partition": ("partitions", v.NAMES),
+    "submit": ("submit_us", v.SECONDS),
+    "duration": ("duration_us", v.SECONDS),
+    "estimate": ("estimate_us", v.SECONDS),
+    "class_to_duration": ("class_to_duration", v.table_of(v.SECONDS)),
+    "watts": ("watts", v.AMOUNT),
+    "class_to_watts": ("class_to_watts", v.table_of(v.AMOUNT)),
+    "exponent": ("exponent", v.Codec(_read_exponent)),
+    "contention": ("contention", v.REAL),
+    "image": ("image", v.TEXT),
+    "cmd": ("cmd", v.TEXT),
+    "recorded_wait": ("recorded_wait_us", v.SECONDS),
+    "taskID": ("unused", v.TEXT),
+}
+_BLANK = JobSpec(name="")
+
+
+def read_workload(source: Source) -> Workload:
+    return parse_workload(source.json, str(source.path))
+
+
+def parse_workload(entries: list[dict[str, Any]], source: str = "workload") -> Workload:
+    """A workload from the entries of a native file. `source` stands for the file in errors."""
+    with v.in_file(source):
+        if not isinstance(entries, list | tuple):
+            raise v.Invalid("a workload is a list of entries: [{...}, {...}]")
+        if not entries:
+            raise v.Invalid("the workload has no entries")
+        if len(entries) > limits.ENTRIES:
+            raise v.Invalid(f"more than the limit of {limits.ENTRIES:,} entries")
+        jobs: list[JobSpec] = []
+        try:
+            for entry in entries:
+                jobs.append(_read_job(entry))
+        except v.Invalid as error:
+            raise v.Invalid(f"{v.entry_place('entry', len(jobs) + 1, entry)}: {error}") from None
+        _check_names(jobs)
+        if sum(job.count for job in jobs) > limits.JOBS:
+            raise v.Invalid(f"more than the limit of {limits.JOBS:,} jobs")
+    return Workload(jobs=tuple(jobs))
+
+
+def workload_document(workload: Workload) -> list[dict[str, Any]]:
+    """The entries of a native file that holds these jobs."""
+    entries = []
+    for job in workload.jobs:
+        always = ["cpu", "ram", *["inst"] * job.numbered]
+        entry = v.write_fields(job, _JOB, _BLANK, always)
+        if job.gpus or job.shapes:
+            entry["gpus"] = v.unscaled(job.gpus * job.gpu_share)
+        entries.append(entry)
+    return entries
+
+
+def _read_job(entry: Any) -> JobSpec:
+    values = v.read_fields(entry, _JOB, ("name",))
+    values.pop("unused", None)
+    if "shapes" in values:
+        first = values["shapes"][0]
+        values = {"cpus": first.cpus, "gpus": first.gpus, "duration_us": first.duration_us} | values
+    else:
+        v.require(entry, ("cpu", "ram"))
+    if (thousandths := values.pop("gpu_thousandths", None)) is not None:
+        values["gpus"] = -(-thousandths // MILLI)
+        values["gpu_share"] = min(thousandths, MILLI) or MILLI
+    job = JobSpec(numbered="count" in values, **values)
+    if not (job.cpus or job.mem or job.gpus or job.other):
+        raise v.Invalid("asks for nothing: cpu, ram, gpus or resources must be above 0")
+    return job
+
+
+def _check_names(jobs: list[JobSpec]) -> None:
+    positions: dict[str, int] = {}
+    for position, job in enumerate(jobs, 1):
+        if (earlier := positions.setdefault(job.name, position)) != position:
+            raise v.Invalid(f"entry {position} ({v.shown(job.name)}): name: duplicate of entry {earlier}")
+    counts = {job.name: job.count for job in jobs if job.numbered}
+    for position, job in enumerate(jobs if counts else (), 1):
+        stem, _, suffix = job.name.rpartition("-")
+        if job.numbered or stem not in counts or not suffix.isdecimal() or len(suffix) > 20:
+            continue
+        if str(int(suffix)) == suffix and 1 <= int(suffix) <= counts[stem]:
+            raise v.Invalid(
+                f"entry {position} ({v.shown(job.name)}): name: duplicate of an instance of "
+                f"entry {positions[stem]} ({v.shown(stem)})"
+            )

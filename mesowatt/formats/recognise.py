@@ -1,0 +1,90 @@
+"""The formats, and how each is told from a file's content."""
+
+import re
+from importlib import import_module
+from types import ModuleType
+
+from mesowatt.formats.files import Source
+from mesowatt_core.errors import InputError, suggestion
+
+# The module that reads each format. They are imported only when a file needs them.
+WORKLOAD_FORMATS = {
+    "native": "native_workload",
+    "swf": "swf",
+    "batsim": "batsim",
+    "sacct": "sacct",
+    "job-csv": "job_csv",
+    "alibaba-pods": "alibaba",
+    "moldable": "moldable",
+}
+CLUSTER_FORMATS = {
+    "native": "native_cluster",
+    "slurm-conf": "slurm_conf",
+    "accasim": "accasim",
+    "alibaba-nodes": "alibaba",
+}
+WORKLOAD, CLUSTER = "workload", "cluster"
+FORMATS = {WORKLOAD: WORKLOAD_FORMATS, CLUSTER: CLUSTER_FORMATS}
+
+_JSON_KEYS = (
+    ({"cpudata", "gpudata"}, WORKLOAD, "moldable"),
+    ({"jobs", "profiles", "nb_res"}, WORKLOAD, "batsim"),
+    ({"agents", "elastic", "base", "amend"}, CLUSTER, "native"),
+    ({"groups", "equivalence", "system_name"}, CLUSTER, "accasim"),
+)
+_TEXT_SIGNS = (
+    (r"^[ \t]*(\[\[? *(agents|amend|elastic)\b|(agents|base|elastic) *=)", CLUSTER, "native"),
+    (r"^[ \t]*(NodeName|ClusterName|SlurmctldHost|PartitionName) *=", CLUSTER, "slurm-conf"),
+    (r"^(?=.*\bsn\b).*cpu[_ -]?milli", CLUSTER, "alibaba-nodes"),
+    (r"cpu[_ -]?milli|gpu[_ -]?milli", WORKLOAD, "alibaba-pods"),
+    (r"num[_ -]?cores|max[_ -]?mem[_ -]?gb|num[_ -]?hosts", WORKLOAD, "job-csv"),
+    (r"^; *(Version|MaxProcs|MaxNodes|Computer) *:|^[ \t]*(-?[\d.]++[ \t]++){17}-?\d", WORKLOAD, "swf"),
+    (r"\bJob[_ ]?ID(Raw)?\b|^\"?[A-Z_]{6,}[^|;,\t\n]*[|;,\t]\"?\d.*\d:\d\d:\d\d", WORKLOAD, "sacct"),
+)
+_SUFFIXES = {".swf": (WORKLOAD, "swf"), ".toml": (CLUSTER, "native"), ".conf": (CLUSTER, "slurm-conf")}
+_HEAD = 2**16
+_LONGEST_HEADER = 4000
+
+
+def reader(format: str) -> ModuleType:
+    return import_module(f"mesowatt.formats.{(CLUSTER_FORMATS | WORKLOAD_FORMATS)[format]}")
+
+
+def is_json(source: Source) -> bool:
+    # A TOML file may open with a bracket too, but a name follows it.
+    opening = r"\s*+(\{|\[[\s\[]*+(?![A-Za-z_][\w. -]*\]))"
+    return bool(re.match(opening, source.text)) or ".json" in source.path.suffixes
+
+
+def recognise(source: Source) -> tuple[str, str] | None:
+    """Whether a file is a workload or a cluster, and its format."""
+    if is_json(source):
+        if not isinstance(source.json, dict):
+            return WORKLOAD, "native"
+        return next(((role, name) for keys, role, name in _JSON_KEYS if keys & source.json.keys()), None)
+    head = "\n".join(line[:_LONGEST_HEADER] for line in source.text[:_HEAD].split("\n"))
+    for sign, role, name in _TEXT_SIGNS:
+        if re.search(sign, head, re.IGNORECASE | re.MULTILINE):
+            return role, name
+    return next((_SUFFIXES[suffix] for suffix in source.path.suffixes if suffix in _SUFFIXES), None)
+
+
+def format_as(role: str, source: Source, given: str | None = None) -> str:
+    """The format of a file that is meant to be a workload, or a cluster."""
+    known = FORMATS[role]
+    if given is not None:
+        if given.lower() not in known:
+            raise InputError(f"--format: unknown {role} format {given!r}; {suggestion(given, known)}")
+        return given.lower()
+    found = recognise(source)
+    if found is None:
+        if is_json(source):
+            return "native"  # whose reader says what is amiss
+        raise source.error(f"not a {role} in any known format ({', '.join(known)})")
+    if found[0] != role:
+        raise source.error(f"this is a {found[0]} file, where a {role} is needed")
+    return found[1]
+
+
+def cluster_format(source: Source) -> str:
+    return format_as(CLUSTER, source)

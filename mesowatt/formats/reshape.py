@@ -1,0 +1,86 @@
+"""What a workload becomes on a given cluster, and under the options that change its load."""
+
+import math
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from mesowatt.formats import limits
+from mesowatt.options import Options
+from mesowatt_core.cluster import Cluster
+from mesowatt_core.errors import InputError
+from mesowatt_core.jobs import JobSpec, Workload
+from mesowatt_core.units import SECOND_US, micros
+
+_BATCH_LOGS = ("swf", "sacct", "job-csv")
+
+
+def reshape(workload: Workload, cluster: Cluster, options: Options) -> Workload:
+    """Apply `--window`, then `--jobs`, then `--arrival-scale`. Jobs stay in the file's order."""
+    jobs: Sequence[JobSpec] = workload.jobs
+    notes = workload.notes
+    if options.window is not None:
+        jobs = _in_window(jobs, options.window)
+    if options.jobs is not None:
+        jobs = _by_position(jobs, options.jobs)
+    if options.arrival_scale != 1:
+        jobs = _rescaled(jobs, options.arrival_scale)
+    if workload.format == "swf" and cluster.cpus_per_swf_processor != 1:
+        jobs = [replace(job, cpus=job.cpus * cluster.cpus_per_swf_processor) for job in jobs]
+    if workload.format in _BATCH_LOGS and not _has_memory(cluster) and any(job.mem for job in jobs):
+        jobs = [replace(job, mem=0) for job in jobs]
+        notes += ("the cluster states no memory, so the jobs' memory is ignored",)
+    total = sum(job.count for job in jobs)
+    if total > limits.JOBS_WITHOUT_UNTIL and options.until is None:
+        raise InputError(
+            f"{workload.sources[0] if workload.sources else 'workload'}: {total:,} jobs are above the limit "
+            f"of {limits.JOBS_WITHOUT_UNTIL:,} for a whole run; lower inst, or stop the run with --until"
+        )
+    return replace(workload, jobs=tuple(jobs), notes=notes)
+
+
+def _has_memory(cluster: Cluster) -> bool:
+    return bool(cluster.elastic) or any(agent.mem for agent in cluster.agents)
+
+
+def _in_window(jobs: Sequence[JobSpec], window: str) -> list[JobSpec]:
+    start, end = _bounds("--window", window, "FROM:TO in seconds, such as 0:86400")
+    start_us, end_us = micros(start or 0), math.inf if end is None else micros(end)
+    kept = [job for job in jobs if start_us <= job.submit_us < end_us]
+    if not kept:
+        times = [job.submit_us / SECOND_US for job in jobs]
+        raise InputError(
+            f"--window {window}: keeps no job; they are submitted from {min(times):.15g} to {max(times):.15g} s"
+        )
+    return kept
+
+
+def _by_position(jobs: Sequence[JobSpec], span: str) -> list[JobSpec]:
+    form = "FIRST:LAST, counted from 1, such as 1:1000"
+    first, last = _bounds("--jobs", span, form)
+    if any(bound is not None and (bound < 1 or bound % 1) for bound in (first, last)):
+        raise InputError(f"--jobs {span}: write it as {form}")
+    by_arrival = sorted(range(len(jobs)), key=lambda index: jobs[index].submit_us)
+    kept = by_arrival[int(first or 1) - 1 : int(last or len(jobs))]
+    if not kept:
+        raise InputError(f"--jobs {span}: keeps none of the {len(jobs):,} entries")
+    return [jobs[index] for index in sorted(kept)]
+
+
+def _bounds(option: str, span: str, form: str) -> tuple[float | None, float | None]:
+    """Both ends of A:B. Either may be left out."""
+    try:
+        low, high = (float(part) if part.strip() else None for part in span.split(":"))
+    except ValueError:
+        raise InputError(f"{option} {span}: write it as {form}") from None
+    if any(bound is not None and not 0 <= bound <= limits.SECONDS for bound in (low, high)):
+        raise InputError(f"{option} {span}: write it as {form}")
+    return low, high
+
+
+def _rescaled(jobs: Sequence[JobSpec], scale: float) -> list[JobSpec]:
+    if not 0 <= scale < math.inf:
+        raise InputError(f"--arrival-scale: must be a number of 0 or more, not {scale}")
+    if max(job.submit_us for job in jobs) * scale > limits.SECONDS * SECOND_US:
+        raise InputError(f"--arrival-scale {scale}: puts arrivals past the limit of {limits.SECONDS:,} s")
+    return [replace(job, submit_us=round(job.submit_us * scale)) for job in jobs]
