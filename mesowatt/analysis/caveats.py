@@ -1,0 +1,94 @@
+"""What a reader must know before trusting a run's figures."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from mesowatt.analysis.database import Database
+from mesowatt.analysis.summary import covers
+from mesowatt_core import events
+
+_MOST_NAMED = 10
+_EARLY_ENDS = {"until": "was stopped by --until", "interrupted": "was interrupted", "error": "broke"}
+
+
+def caveats(database: Database, summary: dict[str, Any]) -> list[str]:
+    return [*_about_the_trace(database), *_about_jobs(database, summary), *_about_agents(database, summary)]
+
+
+def _about_the_trace(database: Database) -> Iterator[str]:
+    pieces, trace = database.pieces, database.pieces.trace
+    if trace.torn_line:
+        yield f"{trace.path}: line {trace.torn_line} is cut off; the results go up to the line before it"
+    if trace.unknown_events:
+        yield f"{trace.path}: passed over unknown events: {_some(sorted(trace.unknown_events))}"
+    ended = pieces.read(events.RunEnded)
+    if not ended:
+        yield f"the run has not ended, or its master crashed; the results go up to {_seconds(pieces.last_t)}"
+    elif how := _EARLY_ENDS.get(ended[-1].reason):
+        yield f"the run {how} at {_seconds(ended[-1].t)}" + (ended[-1].message and f": {ended[-1].message}")
+
+
+def _about_jobs(database: Database, summary: dict[str, Any]) -> Iterator[str]:
+    for skipped in database.pieces.read(events.JobsSkipped):
+        lines = ", ".join(map(str, skipped.first_lines))
+        yield (
+            f"{_count(skipped.count, 'job')} skipped ({skipped.cpu_seconds / 3600:,.1f} core-hours"
+            f"{lines and f'; first at line {lines}'}): {skipped.reason}"
+        )
+    if database.has("jobs_unplaced"):
+        yield from _by_reason(database, "unplaced", "SELECT name, count, reason, seq FROM jobs_unplaced")
+    if summary["jobs"]["failed"]:
+        failed = "SELECT job AS name, 1 AS count, reason, seq FROM job_ended WHERE state = 'failed'"
+        yield from _by_reason(database, "failed", failed)
+    if waiting := summary["jobs"]["waiting"]:
+        yield f"{_count(waiting, 'job')} still waiting; the waits and slowdowns leave them out"
+
+
+def _by_reason(database: Database, state: str, jobs: str) -> Iterator[str]:
+    reasons = database.rows(
+        f"SELECT reason, sum(count) AS jobs, list(name ORDER BY seq) AS names FROM ({jobs}) "
+        "GROUP BY reason ORDER BY min(seq)"
+    )
+    for row in reasons[:_MOST_NAMED]:
+        names = _some(list(dict.fromkeys(row["names"])))
+        yield f"{_count(row['jobs'], 'job')} {state} ({names}): {row['reason'] or 'no reason was given'}"
+    if rest := sum(row["jobs"] for row in reasons[_MOST_NAMED:]):
+        yield f"{_count(rest, 'more job')} {state} for other reasons; `export --format jobs` lists them"
+
+
+def _about_agents(database: Database, summary: dict[str, Any]) -> Iterator[str]:
+    if lost := list(dict.fromkeys(each.host for each in database.pieces.read(events.AgentUnreachable))):
+        yield f"{_count(len(lost), 'agent')} became unreachable: {_some(lost)}"
+    if summary["energy_j"] is not None:
+        blind = database.row(
+            "SELECT sum(least(until, s.end) - greatest(t, s.start)) AS seconds FROM _power_steps "
+            "CROSS JOIN span s WHERE lost AND until > s.start AND t < s.end"
+        )["seconds"]
+        if blind:
+            yield f"the draw of lost agents is not known for {_seconds(blind)} in all, and counts as 0 W"
+    elif summary["power"] == "unknown" and database.has("power"):
+        unknown = [row["host"] for row in database.rows("SELECT host FROM agents WHERE power = 'unknown'")]
+        yield f"energy is unknown, because there are no power figures for {_some(unknown)}"
+    for tariff in database.pieces.read(events.Tariff):
+        figure = "emissions are" if tariff.name == "carbon" else "the energy cost is"
+        span = database.row("FROM span")
+        if summary["energy_j"] is None:
+            yield f"{figure} unknown, because the energy is"
+        elif not covers(tariff, span["start"], span["end"]):
+            yield (
+                f"{figure} unknown: the {tariff.name} series does not cover the run "
+                f"from {_seconds(span['start'])} to {_seconds(span['end'])}"
+            ) + (tariff.message and f" ({tariff.message})")
+
+
+def _some(names: Sequence[str]) -> str:
+    rest = len(names) - _MOST_NAMED
+    return ", ".join(names[:_MOST_NAMED]) + (f" and {rest:,} more" if rest > 0 else "")
+
+
+def _count(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def _seconds(seconds: float) -> str:
+    return f"{round(seconds, 3):,.12g} s"

@@ -1,0 +1,110 @@
+"""Results as tables on the terminal."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+from mesowatt.terminal import printable, warn
+
+if TYPE_CHECKING:
+    from mesowatt.analysis.run import Run
+
+_RESOURCES = {"cpus": "CPUs", "mem": "memory", "gpus_touched": "GPUs touched", "gpu_share": "GPU share"}
+
+
+def print_summary(run: "Run") -> None:
+    """The summary on standard output, and the warnings on standard error."""
+    summary = run.summary
+    lines = [*_time_lines(summary), *_power_lines(summary), *_resource_lines(summary)]
+    width = max(len(label) for label, _ in lines)
+    for label, text in lines:
+        print(f"{label:{width}}  {text}")
+    if len(summary["frameworks"]) > 1:
+        names = ["framework", "policy", "submitted", "finished", "makespan_s", "mean_wait_s", "cpu_seconds"]
+        rows = [{"framework": name} | each | each["jobs"] for name, each in summary["frameworks"].items()]
+        print_table(names, [[row[name] for name in names] for row in rows], "Frameworks")
+    sys.stdout.flush()
+    for warning in run.warnings:
+        warn(warning)
+
+
+def print_table(names: Sequence[str], rows: Sequence[Sequence[Any]], title: str = "") -> None:
+    """Columns are as wide as they need to be, so that no name or digit is ever cut."""
+    from rich.cells import cell_len
+
+    if title:
+        print(f"\n{title}")
+    lines = [[_cell(value) for value in row] for row in (names, *rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    numeric = [any(isinstance(row[at], int | float) for row in rows) for at in range(len(names))]
+    lines.insert(1, ["-" * width for width in widths])
+    for line in lines:
+        gaps = [" " * (width - cell_len(text)) for text, width in zip(line, widths, strict=True)]
+        cells = zip(line, gaps, numeric, strict=True)
+        print("  ".join(gap + text if right else text + gap for text, gap, right in cells).rstrip())
+
+
+def _cell(value: Any) -> str:
+    if value is None:
+        return "-"
+    if isinstance(value, float):
+        return _number(value)
+    return printable(str(value)).replace("\n", "\\n")
+
+
+def _number(value: float, decimals: int = 3) -> str:
+    if 0 < abs(value) < 1:
+        return f"{value:.4g}"
+    return f"{value:,.{decimals}f}".rstrip("0").rstrip(".")
+
+
+def _amount(value: float | None, unit: str = "", decimals: int = 3) -> str:
+    return "unknown" if value is None else f"{_number(value, decimals)} {unit}".rstrip()
+
+
+def _time_lines(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    if len(summary["frameworks"]) == 1:
+        yield "Policy", _cell(next(iter(summary["frameworks"].values()))["policy"])
+    always = ("submitted", "finished")
+    yield "Jobs", ", ".join(f"{n:,} {state}" for state, n in summary["jobs"].items() if n or state in always)
+    yield "Makespan", _amount(summary["makespan_s"], "s")
+    if plan := summary["plan"]:
+        for label, prefix in (("Lower bound", ""), ("Strong lower bound", "strong_")):
+            if bound := plan[f"{prefix}lower_bound_s"]:
+                yield label, f"{_amount(bound, 's')} (ratio {_amount(plan[f'{prefix}ratio'])})"
+    for label, prefix in (("Wait", ""), ("Recorded wait", "recorded_")):
+        if (mean := summary[f"{prefix}mean_wait_s"]) is not None:
+            yield (
+                label,
+                f"mean {_amount(mean, 's', 2)}, max {_amount(summary[f'{prefix}max_wait_s'], 's', 2)}",
+            )
+    if summary["mean_bounded_slowdown"] is not None:
+        yield "Bounded slowdown", f"mean {_amount(summary['mean_bounded_slowdown'])}"
+    if summary["utilization"] is not None:
+        yield "CPU utilization", f"{summary['utilization']:.2%}"
+
+
+def _power_lines(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    energy = summary["energy_j"]
+    if energy is None:
+        yield "Energy", "unknown"
+        return
+    source = "modelled and measured" if summary["power"] == "mixed" else summary["power"]
+    yield "Energy", f"{_amount(energy, 'J', 1)} = {_amount(energy / 3.6e6, 'kWh')} ({source})"
+    levels = [name for name in ("mean", "p95", "peak", "budget") if summary[f"{name}_watts"] is not None]
+    yield "Power", ", ".join(f"{name} {_amount(summary[f'{name}_watts'], 'W', 1)}" for name in levels)
+    if summary["emissions_g"] is not None:
+        yield "Emissions", _amount(summary["emissions_g"], "g CO2e")
+    if summary["energy_cost"] is not None:
+        yield "Energy cost", _amount(summary["energy_cost"], decimals=4)
+
+
+def _resource_lines(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    if summary["cost"] is not None:
+        yield "Cost", _amount(summary["cost"], decimals=4)
+    if summary["instances"]:
+        yield "Instances", f"{summary['instances']:,}"
+    ratios = {label: summary["allocation"][name]["ratio"] for name, label in _RESOURCES.items()}
+    if any(ratios.values()):
+        held = (f"{label} {ratio:.2%}" for label, ratio in ratios.items() if ratio is not None)
+        yield "Allocated at the end", ", ".join(held)
