@@ -1,0 +1,1 @@
+"""Agents: they advertise resources, run tasks and account for power."""

@@ -67,6 +67,7 @@ class AgentRegistered(Event, tag="agent_registered"):
     watts: float | None = None
     idle_watts: float = 0.0
     power_curve: tuple[float, ...] = ()
+    device_power: dict[str, float] = {}
     sleep_after: float | None = None
     sleep_watts: float = 0.0
     wake_time: float = 0.0
@@ -74,6 +75,7 @@ class AgentRegistered(Event, tag="agent_registered"):
     gpu_model: str = ""
     resources: dict[str, float] = {}
     attributes: dict[str, str] = {}
+    partitions: tuple[str, ...] = ()
     price_per_hour: float | None = None
     executor: str = "emulated"
 
@@ -124,6 +126,12 @@ class Power(Event, tag="power"):
     demand: float = 0.0  # what its tasks would draw above idle if nothing held them back
     asleep: bool = False
     lost: bool = False
+
+
+class CapsRequested(Event, tag="caps_requested"):
+    """The master asked agents to draw no more than these watts, idle included."""
+
+    caps: dict[str, float]
 
 
 class CapApplied(Event, tag="cap"):
@@ -264,6 +272,7 @@ class TaskLaunched(Event, tag="task_launched"):
     mem: float
     colocated: list[str]  # the first 32 tasks that were on the host
     colocated_count: int = 0
+    duration: float | None = None  # at speed 1; None if it never ends
     watts: float = 0.0  # reserved, which needs --watts-as-resource
     demand: float | None = None  # drawn at full supply; None if the agent's model decides
     units: int = 1

@@ -67,6 +67,8 @@ class AgentReport(Message):
 class Registered(Message):
     """Sent once the run's clock is going."""
 
+    at_us: int = 0
+
 
 class RunJob(Message):
     """Those tasks of one attempt that are on this group's agents."""

@@ -20,6 +20,7 @@ class State(StrEnum):
     LOST = "lost"
     DROPPED = "dropped"  # it never started, through no fault of the job
     ERROR = "error"  # the launch was invalid
+    UNPLACED = "unplaced"  # the launch can never be paid for from the power budget
     UNKNOWN = "unknown"
 
 

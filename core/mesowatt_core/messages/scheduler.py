@@ -64,6 +64,7 @@ class Kill(Message):
 
     job: str
     attempt: int
+    lost: bool = False  # it is given up because an agent was unreachable
 
 
 class Reconcile(Message):
@@ -176,6 +177,7 @@ class AgentRemoved(Message):
     """An instance has ended."""
 
     host: str
+    offer_id: int = 0  # uses one up, so that Waiting shows whether this was heard
 
 
 class InstanceDenied(Message):
@@ -211,3 +213,5 @@ class Sharing(Message):
 
 class Stalled(Message):
     """Nothing runs and nothing more will be offered, so the jobs that still wait are unplaced."""
+
+    unreachable: list[str] = []

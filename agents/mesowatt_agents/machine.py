@@ -1,0 +1,309 @@
+"""The state machine of a group: the agents of one process, which share a stream to the master."""
+
+from collections.abc import Callable, Iterable, Sequence
+from heapq import heapify, heappop, heappush
+from itertools import count
+from typing import Any
+
+from mesowatt_agents.node import Node, Running
+from mesowatt_core.cluster import AgentSpec
+from mesowatt_core.errors import InputError, MesowattError
+from mesowatt_core.machine import LOCAL, MASTER, Connected, Disconnected, Inbox, Step, earliest
+from mesowatt_core.messages import agent as wire
+from mesowatt_core.messages.common import Acknowledge, Refused, Shutdown, State
+from mesowatt_core.messages.local import Exited, MeterReading, Sample, Spawn, Spawned
+from mesowatt_core.outbox import Outbox
+from mesowatt_core.units import SECOND_US
+
+
+class AgentGroup:
+    """A driver steps it until `outcome` is set, and then raises `failure` if there is one.
+
+    Tasks run on, and reports pile up, while the master is away. With `executor="process"` it asks its
+    driver to run commands; with `measured` it takes power from the driver's meter and passes caps on to it.
+    """
+
+    def __init__(
+        self,
+        agents: Sequence[AgentSpec],
+        incarnation: str,
+        *,
+        executor: str = "emulated",
+        measured: bool = False,
+        hosts_instances: bool = False,
+        log_tasks: bool = False,
+    ) -> None:
+        self.outcome: Shutdown | None = None
+        self.failure: MesowattError | None = None
+        self.nodes = {spec.name: Node(spec, measured) for spec in agents}
+        self.changed: dict[str, None] | None = None  # a sampler may set this, to learn of changes by name
+        self._incarnation = incarnation
+        self._executor = executor
+        self._emulated = executor == "emulated"
+        self._measured = measured
+        self._hosts_instances = hosts_instances
+        self._log_tasks = log_tasks
+        self._tasks: dict[str, Running] = {}
+        self._timers: list[tuple[int, int, Running | Node]] = []  # an entry whose time has moved is ignored
+        self._ticket = count()
+        self._unsettled: dict[Node, None] = {}
+        self._outbox: Outbox[wire.AgentReport] = Outbox()
+        self._report = wire.AgentReport()
+        self._ever_registered = self._registered = False
+        self._last_serial = 0
+        self._now_us = 0
+        self._step = Step()
+        self._handlers: dict[type, Callable[[Any], None]] = {
+            Connected: self._on_connected,
+            Disconnected: self._on_disconnected,
+            Refused: self._on_refused,
+            Shutdown: self._on_shutdown,
+            Acknowledge: lambda ack: self._outbox.acknowledge(ack.seq, self._now_us),
+            wire.Registered: self._on_registered,
+            wire.RunJob: self._on_run_job,
+            wire.KillTasks: self._on_kill,
+            wire.SetCaps: self._on_set_caps,
+            wire.AddInstance: self._on_add_instance,
+            wire.RemoveInstance: self._on_remove_instance,
+            Spawned: self._on_spawned,
+            Exited: self._on_exited,
+            MeterReading: self._on_meter_reading,
+        }
+
+    def step(self, now_us: int, inbox: Inbox = ()) -> Step:
+        step = self._step = Step()
+        self._advance(now_us)
+        for _, messages in inbox:
+            for message in messages:
+                self._handlers[type(message)](message)
+        if self._unsettled:
+            self._settle()
+            self._advance(now_us)  # a task may have no duration
+        self._outbox.retry_if_due(now_us, step)
+        self._send_report()
+        step.wake_us = earliest(self._next_timer_us(), self._outbox.retry_at_us)
+        return step
+
+    def samples(self, at_us: int, hosts: Iterable[str] | None = None) -> list[Sample]:
+        """Telemetry as of the last step: of every agent, or of those named that still exist."""
+        return [self.nodes[host].sample(at_us) for host in (hosts or self.nodes) if host in self.nodes]
+
+    # Time
+
+    def _advance(self, now_us: int) -> None:
+        """Play out what was due, each at its own time, so that a late driver changes no duration."""
+        timers = self._timers
+        while timers and timers[0][0] <= now_us:
+            due_us = self._now_us = timers[0][0]
+            while timers and timers[0][0] == due_us:
+                subject = heappop(timers)[2]
+                if isinstance(subject, Running):
+                    if subject.end_us == due_us:
+                        self._end(subject, State.FINISHED)
+                elif subject.timer_us == due_us:
+                    self._on_node_timer(subject)
+            self._settle()
+        self._now_us = now_us
+
+    def _settle(self) -> None:
+        now_us, timers = self._now_us, self._timers
+        for node in self._unsettled:
+            if self._emulated:
+                for running in node.retime(now_us):
+                    heappush(timers, (running.end_us or 0, next(self._ticket), running))
+            else:
+                node.fresh.clear()
+            sleep_after_us = node.spec.sleep_after_us
+            if sleep_after_us is not None and not (node.tasks or node.staged or node.asleep or node.timer_us):
+                self._set_timer(node, max(now_us, node.ready_us) + sleep_after_us)
+            if change := node.modelled_change(now_us):
+                self._report.power.append(change)
+            if self.changed is not None:
+                self.changed[node.spec.name] = None
+        self._unsettled.clear()
+        if len(timers) > 4 * (len(self._tasks) + len(self.nodes)) + 1000:
+            timers[:] = filter(_is_current, timers)
+            heapify(timers)
+
+    def _next_timer_us(self) -> int | None:
+        timers = self._timers
+        while timers and not _is_current(timers[0]):
+            heappop(timers)
+        return timers[0][0] if timers else None
+
+    def _set_timer(self, node: Node, time_us: int) -> None:
+        if node.timer_us != time_us:
+            node.timer_us = time_us
+            heappush(self._timers, (time_us, next(self._ticket), node))
+
+    def _on_node_timer(self, node: Node) -> None:
+        node.timer_us = None
+        idle = not (node.tasks or node.staged)
+        sleep_after_us = node.spec.sleep_after_us
+        node.asleep = idle and sleep_after_us is not None and self._now_us >= node.ready_us + sleep_after_us
+        for running in list(node.staged.values()):
+            self._begin(running)
+        self._unsettled[node] = None
+
+    # Tasks
+
+    def _on_run_job(self, job: wire.RunJob) -> None:
+        if job.serial <= self._last_serial:
+            return
+        self._last_serial = job.serial
+        for task_id, task in zip(job.task_ids, job.tasks, strict=True):
+            node = self.nodes[task.host]
+            running = self._tasks[task_id] = node.staged[task_id] = Running(task_id, task, job, node)
+            self._unsettled[node] = None
+            if node.asleep:
+                node.asleep, node.ready_us = False, self._now_us + node.spec.wake_time_us
+            if node.ready_us > self._now_us:
+                self._set_timer(node, node.ready_us)
+            else:
+                node.timer_us = None
+                self._begin(running)
+
+    def _begin(self, running: Running) -> None:
+        if self._emulated:
+            self._start(running)
+        else:
+            self._step.send(LOCAL, Spawn(running.id, running.task, running.job.image, running.job.cmd))
+
+    def _start(self, running: Running) -> None:
+        del running.node.staged[running.id]
+        running.node.start(running)
+        self._tell(running, State.RUNNING)
+
+    def _end(self, running: Running, state: State, reason: str = "", exit_status: int | None = None) -> None:
+        del self._tasks[running.id]
+        running.node.stop(running)
+        self._tell(running, state, reason, exit_status)
+
+    def _tell(self, running: Running, state: State, reason: str = "", exit_status: int | None = None) -> None:
+        self._unsettled[running.node] = None
+        updates = self._report.updates
+        last = updates[-1] if updates else None
+        alike = last and last.state is state and last.at_us == self._now_us
+        if last and alike and last.reason == reason and last.exit_status == exit_status:
+            last.tasks.append(running.id)
+        else:
+            updates.append(wire.TaskUpdate([running.id], state, self._now_us, reason, exit_status))
+        if self._log_tasks:
+            t = self._now_us / SECOND_US
+            self._step.log("info", f"task {state}", t=t, task=running.id, host=running.task.host)
+
+    def _on_kill(self, kill: wire.KillTasks) -> None:
+        processes = []
+        for running in filter(None, map(self._tasks.get, kill.task_ids)):
+            if self._emulated or running.node.ready_us > self._now_us:
+                self._end(running, State.KILLED, "" if running.started else "killed during launch")
+            else:
+                running.killed = True
+                processes.append(running.id)
+        if processes:
+            self._step.send(LOCAL, wire.KillTasks(processes, kill.grace_us))
+
+    def _on_spawned(self, spawned: Spawned) -> None:
+        if running := self._tasks.get(spawned.task_id):
+            self._start(running)
+
+    def _on_exited(self, exited: Exited) -> None:
+        if running := self._tasks.get(exited.task_id):
+            state = (
+                State.KILLED
+                if running.killed
+                else State.FINISHED
+                if exited.exit_status == 0
+                else State.FAILED
+            )
+            self._end(running, state, exited.reason, exited.exit_status)
+
+    # Power and instances
+
+    def _on_set_caps(self, caps: wire.SetCaps) -> None:
+        if caps.serial <= self._last_serial:
+            return
+        self._last_serial = caps.serial
+        for host, watts in caps.watts.items():
+            node = self.nodes[host]
+            node.cap_watts = watts
+            self._unsettled[node] = None
+            self._report.caps.append(wire.CapChange(host, self._now_us, watts, caps.serial))
+        if self._measured:
+            self._step.send(LOCAL, caps)
+
+    def _on_meter_reading(self, reading: MeterReading) -> None:
+        if self._ever_registered:
+            change = self.nodes[reading.host].measured_change(self._now_us, reading.energy_j)
+            self._report.power += [change] if change else []
+
+    def _on_add_instance(self, added: wire.AddInstance) -> None:
+        if added.agent.name not in self.nodes:
+            node = self.nodes[added.agent.name] = Node(added.agent, False, added.ready_us)
+            self._unsettled[node] = None
+
+    def _on_remove_instance(self, removed: wire.RemoveInstance) -> None:
+        if node := self.nodes.pop(removed.host, None):
+            for running in (*node.tasks.values(), *node.staged.values()):
+                del self._tasks[running.id]
+                node.stop(running)
+            node.timer_us = None
+            self._unsettled.pop(node, None)
+            if self.changed is not None:
+                self.changed[removed.host] = None
+
+    # The stream
+
+    def _send_report(self) -> None:
+        report = self._report
+        if report.updates or report.power or report.caps:
+            self._report = wire.AgentReport()
+            self._outbox.put(report, self._now_us, self._step)
+
+    def _on_connected(self, _: Connected) -> None:
+        self._last_serial = 0
+        updates = [
+            update for report in (*self._outbox.unacknowledged, self._report) for update in report.updates
+        ]
+        register = wire.Register(
+            incarnation=self._incarnation,
+            agents=[node.spec for node in self.nodes.values()],
+            next_seq=self._outbox.next_seq,
+            running=list(self._tasks),
+            ended=[task for update in updates if update.state is not State.RUNNING for task in update.tasks],
+            executor=self._executor,
+            measured=self._measured,
+            hosts_instances=self._hosts_instances,
+            restarted=not self._ever_registered,
+        )
+        self._step.send(MASTER, register)
+
+    def _on_registered(self, registered: wire.Registered) -> None:
+        if self._registered:
+            return
+        self._registered = True
+        self._outbox.open(self._now_us, self._step)
+        self._step.log("info", "registered", agents=len(self.nodes))
+        if not self._ever_registered:
+            self._ever_registered = True
+            # Idle draw counts from the registration, not from when word of it arrived.
+            now_us, self._now_us = self._now_us, min(self._now_us, registered.at_us)
+            self._unsettled |= dict.fromkeys(self.nodes.values())
+            self._settle()
+            self._advance(now_us)
+
+    def _on_disconnected(self, _: Disconnected) -> None:
+        self._registered = False
+        self._outbox.close()
+
+    def _on_refused(self, refused: Refused) -> None:
+        self.failure = InputError(refused.message)
+        self.outcome = Shutdown("error", refused.message)
+
+    def _on_shutdown(self, shutdown: Shutdown) -> None:
+        self.outcome = shutdown
+
+
+def _is_current(timer: tuple[int, int, Running | Node]) -> bool:
+    time_us, _, subject = timer
+    return time_us == (subject.end_us if isinstance(subject, Running) else subject.timer_us)

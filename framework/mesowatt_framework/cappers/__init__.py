@@ -1,0 +1,1 @@
+"""The built-in cappers. The registry imports every module here."""

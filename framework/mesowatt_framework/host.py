@@ -1,0 +1,135 @@
+"""One agent as a framework sees it, and the only place that says whether a job fits there."""
+
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+
+from mesowatt_core.cluster import AgentSpec
+from mesowatt_core.jobs import JobSpec
+from mesowatt_core.resources import Resources
+from mesowatt_core.units import MILLI, show_milli
+
+if TYPE_CHECKING:
+    from mesowatt_framework.running import RunningJob
+
+
+class FitRules(Struct):
+    watts_as_resource: bool = False
+    class_map_watts: bool = False
+    partitioned: bool = False  # some agent is in a partition
+
+
+class Host:
+    """Amounts are thousandths. Policies read these fields and never change them."""
+
+    __slots__ = ("_rules", "free", "index", "name", "offers", "ready_us", "spec", "tasks", "total")
+
+    def __init__(self, spec: AgentSpec, rules: FitRules, index: int = -1, ready_us: int = 0) -> None:
+        self.name = spec.name
+        self.spec = spec
+        self.index = index  # its place in the pool
+        self.ready_us = ready_us  # when an instance has booted
+        self.total = spec.total
+        self.free = Resources(gpus=(0,) * spec.gpus)  # what is on offer; `gpus` has every device
+        self.offers: dict[int, Resources] = {}
+        self.tasks: dict[str, RunningJob] = {}  # this framework's, by task id
+        self._rules = rules
+
+    def __repr__(self) -> str:
+        return f"<{self.name}: {self.free}>"
+
+    def allows(self, job: JobSpec) -> bool:
+        """Whether the job's pin, GPU models and partitions let it run here."""
+        return not (job.host or job.gpu_models or job.partitions) or not self._objection(job)
+
+    def fits(self, job: JobSpec) -> bool:
+        """Whether all of the job's units fit in what is on offer."""
+        return self.room(job) == job.units
+
+    def room(self, job: JobSpec, free: Resources | None = None) -> int:
+        """How many of the job's units fit in what is on offer, or in `free`."""
+        if free is None:
+            free = self.free
+        if job.cpus > free.cpus or job.mem > free.mem or not self.allows(job):
+            return 0
+        room = 1 if job.one_unit_per_host else job.units
+        if room > 1:
+            if job.cpus:
+                room = min(room, free.cpus // job.cpus)
+            if job.mem:
+                room = min(room, free.mem // job.mem)
+        if self._rules.watts_as_resource and (watts := self.reserved_watts(job)):
+            room = min(room, free.watts // watts)
+        if job.gpus:
+            room = min(room, sum([left // job.gpu_share for left in free.gpus]) // job.gpus)
+        for name, amount in job.other:
+            room = min(room, free.amount(name) // amount)
+        return room
+
+    def reserved_watts(self, job: JobSpec) -> int:
+        """What one unit reserves here. A job that gives no watts reserves its CPUs' share of the agent's."""
+        if not self._rules.watts_as_resource:
+            return 0
+        watts = self.drawn_watts(job) if self._rules.class_map_watts else job.watts
+        if watts is None:
+            return self.total.watts * job.cpus // self.total.cpus if job.cpus else 0
+        return watts
+
+    def drawn_watts(self, job: JobSpec) -> int | None:
+        """What one unit draws here at full supply, if the job says."""
+        return job.class_to_watts.get(self.spec.power_class, job.watts)
+
+    def need(
+        self, job: JobSpec, units: int = 1, devices: tuple[int, ...] = (), free: Resources | None = None
+    ) -> Resources:
+        """What that many units take here. `devices` names one device for each GPU of each unit.
+
+        By default they are the fullest that still have room in the offer (or `free`), lowest number first.
+        """
+        gpus: tuple[int, ...] = ()
+        if job.gpus:
+            taken = [0] * self.spec.gpus
+            for device in devices or _tightest(job, units, self.free if free is None else free):
+                taken[device] += job.gpu_share
+            gpus = tuple(taken)
+        other = job.other and tuple([(name, amount * units) for name, amount in job.other])
+        return Resources(job.cpus * units, job.mem * units, self.reserved_watts(job) * units, gpus, other)
+
+    def why_not(self, job: JobSpec, free: Resources | None = None) -> str:
+        """Why no more of the job's units fit, in words that follow its name."""
+        if objection := self._objection(job):
+            return objection
+        free = self.free if free is None else free
+        room = self.room(job, free)
+        units = room + 1
+        amounts = [
+            ("CPUs", job.cpus, free.cpus),
+            ("MiB of memory", job.mem, free.mem),
+            ("W", self.reserved_watts(job), free.watts),
+            *((name, amount, free.amount(name)) for name, amount in job.other),
+        ]
+        for name, need, have in amounts:
+            if need * units > have:
+                need = need * job.units if room else need
+                return f"needs {show_milli(need)} {name} and {self.name} has {show_milli(have)}"
+        if job.gpus and not (room and job.one_unit_per_host):
+            left = ", ".join(map(show_milli, free.gpus)) or "none"
+            wanted = show_milli(job.gpus * job.gpu_share * (job.units if room else 1))
+            return f"needs {wanted} GPU{'s' * (job.gpus * job.gpu_share > MILLI)} and {self.name} has {left}"
+        return f"needs {job.units} agents"
+
+    def _objection(self, job: JobSpec) -> str:
+        if not self.name.startswith(job.host):
+            return f"is pinned to hosts whose name starts with {job.host!r}"
+        if job.gpus and job.gpu_models and self.spec.gpu_model not in job.gpu_models:
+            return f"needs a GPU of model {' or '.join(dict.fromkeys(job.gpu_models))}"
+        limited = job.partitions and self._rules.partitioned and not self.spec.instance_type
+        if limited and not any(partition in self.spec.partitions for partition in job.partitions):
+            return f"must run in partition {' or '.join(job.partitions)}"
+        return ""
+
+
+def _tightest(job: JobSpec, units: int, free: Resources) -> list[int]:
+    by_free = sorted(range(len(free.gpus)), key=free.gpus.__getitem__)
+    places = [device for device in by_free for _ in range(min(free.gpus[device] // job.gpu_share, units))]
+    return places[: job.gpus * units]

@@ -1,0 +1,137 @@
+"""Where each of a framework's jobs is: still to come, waiting, running or over."""
+
+from collections.abc import Sequence
+
+from mesowatt_core.errors import InputError
+from mesowatt_core.jobs import JobSpec
+from mesowatt_core.messages.common import State
+from mesowatt_core.messages.scheduler import FrameworkReport, GivenUp, JobUpdate, Subscribed, Unplaced
+from mesowatt_core.units import FOREVER_US
+from mesowatt_framework.pool import Pool
+from mesowatt_framework.queue import Entry, Queue
+from mesowatt_framework.running import RunningJob
+
+_LIVE = (State.STAGING, State.RUNNING, State.UNREACHABLE)
+
+
+class Ledger:
+    def __init__(
+        self, framework: str, jobs: Sequence[JobSpec], watts_as_resource: bool, retries: int
+    ) -> None:
+        self.queue = Queue(jobs, watts_as_resource)
+        self.running: dict[str, RunningJob] = {}
+        self.endless = 0  # how many of those never end
+        self.arrived: list[Entry] = []  # these two: since the policy's last pass
+        self.ended: list[RunningJob] = []
+        self._report: FrameworkReport | None = None
+        self._framework = framework
+        self._retries = retries
+        self._to_come = sorted(self.queue.entries, key=lambda entry: entry.job.submit_us)[::-1]
+        self._attempts: dict[str, int] = {}  # of the jobs that wait again
+
+    @property
+    def next_arrival_us(self) -> int | None:
+        return self._to_come[-1].job.submit_us if self._to_come else None
+
+    @property
+    def report(self) -> FrameworkReport:
+        """What the master is told at the end of this step."""
+        if self._report is None:
+            self._report = FrameworkReport()
+        return self._report
+
+    def take_report(self) -> FrameworkReport | None:
+        report, self._report = self._report, None
+        return report
+
+    def admit_due(self, now_us: int) -> list[Entry]:
+        due = []
+        while self._to_come and self._to_come[-1].job.submit_us <= now_us:
+            entry = self._to_come.pop()
+            self.report.submitted.append(entry.job)
+            self.queue.admit(entry)
+            due.append(entry)
+        return due
+
+    def start(self, entry: Entry, now_us: int) -> RunningJob:
+        name = self.queue.take(entry)
+        return self._track(name, entry, self._attempts.pop(name, 0) + 1, now_us)
+
+    def unplace(self, entry: Entry, reason: str) -> None:
+        job, again, up_to = entry.job, entry.again, entry.next_number
+        if not job.numbered:
+            again, up_to = (job.name,), 0
+        self.report.unplaced.append(Unplaced(job.name, reason, again, up_to))
+        self.queue.clear(entry)
+
+    def apply(self, job: RunningJob, update: JobUpdate) -> None:
+        state = update.state
+        if state in _LIVE:
+            for part in update.ended_parts:
+                job.end_part(part)
+            return
+        del self.running[job.name]
+        self.endless -= job.entry.job.duration_us == FOREVER_US
+        job.end()
+        self.ended.append(job)
+        if state is State.FINISHED or state is State.FAILED:
+            return
+        if state is State.UNPLACED:
+            self.report.unplaced.append(Unplaced(job.entry.job.name, update.reason, (job.name,)))
+        elif state is State.KILLED:
+            self.report.given_up.append(GivenUp(job.name, update.reason))
+        elif update.losses > self._retries:
+            reason = f"{update.reason}, and --retries {self._retries} allows no further attempt"
+            self.report.given_up.append(GivenUp(job.name, reason))
+        else:
+            self._attempts[job.name] = job.attempt
+            self.queue.put_back(job.entry, job.name)
+            self.arrived.append(job.entry)
+
+    def catch_up(self, told: Subscribed, pool: Pool) -> list[JobUpdate]:
+        """Take in what the master knows, after a restart or a lost stream. Returns the updates to apply."""
+        by_name = (
+            {entry.job.name: entry for entry in self.queue.entries} if told.jobs or told.unplaced else {}
+        )
+        for unplaced in told.unplaced:
+            for name in unplaced.jobs:
+                self._claim(name, by_name)
+        live = {job.job: job for job in told.live}
+        for update in told.jobs:
+            if entry := self._claim(update.job, by_name):
+                self._attempts.pop(update.job, None)
+                found = live.get(update.job)
+                job = self._track(update.job, entry, update.attempt, found.launched_us if found else 0)
+                for part, task in enumerate(found.tasks if found else ()):
+                    if task.host in pool.hosts:
+                        job.add_part(part, pool.hosts[task.host], task)
+        for unplaced in told.unplaced:
+            if unplaced.up_to:
+                self.queue.drop_numbers(self._find(f"{unplaced.name}-1", by_name)[0])
+        heard = {update.job: update.attempt for update in told.jobs}
+        unheard = [job for job in self.running.values() if heard.get(job.name) != job.attempt]
+        reason = "the launch did not reach the master"
+        return told.jobs + [JobUpdate(job.name, job.attempt, State.DROPPED, reason) for job in unheard]
+
+    def _claim(self, name: str, by_name: dict[str, Entry]) -> Entry | None:
+        """Take the job from the queue, if it is there."""
+        entry, number = self._find(name, by_name)
+        return entry if self.queue.take_named(entry, name, number) else None
+
+    def _find(self, name: str, by_name: dict[str, Entry]) -> tuple[Entry, int]:
+        entry = by_name.get(name)
+        if entry and not entry.job.numbered:
+            return entry, 1
+        stem, _, number = name.rpartition("-")
+        entry = by_name.get(stem)
+        if entry and entry.job.numbered and number.isdecimal() and int(number) <= entry.job.count:
+            return entry, int(number)
+        raise InputError(
+            f"the master knows a framework {self._framework!r} with a job {name!r} that is not in this workload;"
+            " resume it with the same workload, or choose another name"
+        )
+
+    def _track(self, name: str, entry: Entry, attempt: int, launched_us: int) -> RunningJob:
+        job = self.running[name] = RunningJob(self._framework, name, entry, attempt, launched_us)
+        self.endless += entry.job.duration_us == FOREVER_US
+        return job

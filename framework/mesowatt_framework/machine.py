@@ -1,0 +1,320 @@
+"""The framework's state machine. After each batch of news it gives the policy one pass."""
+
+from collections.abc import Callable
+from random import Random
+from typing import Any
+
+from mesowatt_core.errors import InputError, MesowattError, PolicyError
+from mesowatt_core.machine import MASTER, Connected, Disconnected, Inbox, Step, earliest
+from mesowatt_core.messages import scheduler as wire
+from mesowatt_core.messages.common import Acknowledge, Refused, Shutdown, State
+from mesowatt_core.messages.local import Samples
+from mesowatt_core.outbox import Outbox
+from mesowatt_core.units import SECOND_US
+from mesowatt_framework.answers import Answers
+from mesowatt_framework.blame import blame, blamed_on
+from mesowatt_framework.capacity import Capacity
+from mesowatt_framework.config import FrameworkConfig
+from mesowatt_framework.host import FitRules
+from mesowatt_framework.ledger import Ledger
+from mesowatt_framework.narrator import Narrator
+from mesowatt_framework.policy import QueuePolicy
+from mesowatt_framework.pool import Pool
+from mesowatt_framework.view import Decisions, View
+
+
+class Framework:
+    """A driver steps it until `outcome` is set, and then raises `failure` if there is one."""
+
+    def __init__(self, config: FrameworkConfig) -> None:
+        self.config = config
+        self.outcome: Shutdown | None = None
+        self.failure: MesowattError | None = None
+        jobs = config.workload.jobs
+        self._what = f"policy {config.policy_spec!r}"
+        self._whole_pool = config.policy.whole_pool or any(job.units > 1 for job in jobs)
+        self._ledger = Ledger(config.name, jobs, config.watts_as_resource, config.retries)
+        self._pool = Pool(FitRules(config.watts_as_resource, config.class_map_watts))
+        random = Random(f"{config.seed} {config.name}")
+        self._view = View(self._ledger, self._pool, config.workload_as_read or jobs, random, config.explain)
+        self._answers = Answers(self._pool)
+        self._narrator = Narrator(self._view, config.policy_spec, config.log_schedule)
+        self._outbox: Outbox[wire.FrameworkReport] = Outbox()
+        self._capacity: Capacity | None = None  # made when it is next needed
+        self._prepared = self._subscribed = self._said_done = False
+        self._pass_due = False  # for a cause that the view does not list
+        self._last_offer_id = 0
+        self._said_waiting_at: int | None = None
+        self._step = Step()
+        self._handlers: dict[type, Callable[[Any], None]] = {
+            Connected: self._on_connected,
+            Disconnected: self._on_disconnected,
+            Refused: self._on_refused,
+            Shutdown: self._on_shutdown,
+            Acknowledge: lambda ack: self._outbox.acknowledge(ack.seq, self._view.now_us),
+            Samples: self._on_samples,
+            wire.Subscribed: self._on_subscribed,
+            wire.AgentAdded: self._on_agent_added,
+            wire.AgentRemoved: self._on_agent_removed,
+            wire.InstanceDenied: self._on_instance_denied,
+            wire.Offers: self._on_offers,
+            wire.Rescind: self._on_rescind,
+            wire.JobUpdates: lambda message: self._apply(message.updates),
+            wire.Sharing: self._on_sharing,
+            wire.Stalled: self._on_stalled,
+        }
+
+    def step(self, now_us: int, inbox: Inbox = ()) -> Step:
+        step = self._step = Step()
+        self._view.now_us = now_us
+        try:
+            for _, messages in inbox:
+                for message in messages:
+                    self._handlers[type(message)](message)
+            if self._subscribed:
+                self._work(now_us, step)
+        except MesowattError as error:
+            self._fail(error)
+        return step
+
+    def _work(self, now_us: int, step: Step) -> None:
+        view, ledger = self._view, self._ledger
+        self._outbox.retry_if_due(now_us, step)
+        self._admit_arrivals(now_us)
+        if view.alarms_us and min(view.alarms_us) <= now_us:
+            view.alarms_us = {time_us for time_us in view.alarms_us if time_us > now_us}
+            view.woken = True
+        if view.grown or ledger.arrived or ledger.ended or view.woken or self._pass_due:
+            self._decide(step)
+        self._send_report()
+        alarm_us = min(view.alarms_us) if view.alarms_us and (view.queue or view.running) else None
+        coming_us = earliest(ledger.next_arrival_us, alarm_us)
+        if len(ledger.running) == ledger.endless and ledger.next_arrival_us is None:
+            self._say_if_idle(step, alarm_us)
+        step.wake_us = earliest(coming_us, self._outbox.retry_at_us)
+
+    def _admit_arrivals(self, now_us: int) -> None:
+        for entry in self._ledger.admit_due(now_us):
+            if not entry.pending:
+                continue  # an earlier process of this framework saw to it
+            self._capacity = self._capacity or Capacity(self._pool, self._view.elastic, self._pool.rules)
+            if reason := self._capacity.why_never(entry.job):
+                self._ledger.unplace(entry, reason)
+            else:
+                self._ledger.arrived.append(entry)
+
+    def _decide(self, step: Step) -> None:
+        view, ledger, answers = self._view, self._ledger, self._answers
+        prompted = bool(ledger.arrived or view.woken or self._pass_due)
+        if answers.shared and self._whole_pool and not (view.grown or view.elastic):
+            # It is not this framework's turn, and a pass would mistake the cluster for full.
+            answers.share(step, bool(view.queue), prompted)
+            self._pass_due = view.woken = False
+            return
+        view.arrived, view.ended = ledger.arrived, ledger.ended
+        ledger.arrived, ledger.ended = [], []
+        decisions = view.decisions = Decisions()
+        self._narrator.before_pass(step)
+        try:
+            self.config.policy.schedule(view)
+        except InputError as error:
+            raise InputError(f"{self._what}: {error}") from None
+        except (Exception, SystemExit) as error:
+            raise blame(self._what, error) from error
+        self._narrator.after_pass(step, answers.shared)
+        self._send_report()  # the master must hear of a job before its launch
+        answers.send(decisions, step)
+        for call in decisions.calls:
+            step.send(MASTER, call)
+        moved_on = bool(decisions.launches) and not self.config.policy.monotone
+        # With the whole pool on offer, the pass has already seen all that a Revive could bring.
+        has_seen_all = self._whole_pool and bool(view.grown)
+        answers.share(step, bool(view.queue), (prompted or moved_on) and not has_seen_all)
+        view.grown, view.instances = {}, {}
+        self._pass_due = view.woken = False
+        self._said_waiting_at = None
+
+    def _send_report(self) -> None:
+        if report := self._ledger.take_report():
+            report.at_us = self._view.now_us
+            for unplaced in report.unplaced:
+                t = report.at_us / SECOND_US
+                self._step.log("info", "unplaced", t=t, name=unplaced.name, reason=unplaced.reason)
+                self._narrator.ended(
+                    self._step, wire.JobUpdate(unplaced.name, 0, State.UNPLACED, unplaced.reason)
+                )
+            self._outbox.put(report, report.at_us, self._step)
+
+    def _say_if_idle(self, step: Step, alarm_us: int | None) -> None:
+        view = self._view
+        if not view.queue:
+            if not self._said_done:
+                step.send(MASTER, wire.Done())
+            self._said_done = True
+        elif alarm_us is None and not view.open_requests and self._said_waiting_at != self._last_offer_id:
+            step.send(MASTER, wire.Waiting(self._last_offer_id))
+            self._said_waiting_at = self._last_offer_id
+
+    def _fail(self, error: MesowattError) -> None:
+        self.failure = error
+        if self._subscribed:
+            self._send_report()
+            self._step.send(MASTER, wire.Abort(str(error)))
+        else:
+            self.outcome = Shutdown("error", str(error))
+        self._subscribed = False
+
+    def _on_connected(self, _: Connected) -> None:
+        config = self.config
+        if self.failure:
+            self._step.send(MASTER, wire.Abort(str(self.failure)))
+            return
+        subscribe = wire.Subscribe(
+            name=config.name,
+            policy=config.policy_spec,
+            role=config.role,
+            weight=config.weight,
+            whole_pool=self._whole_pool,
+            watts_as_resource=config.watts_as_resource,
+            class_map_watts=config.class_map_watts,
+            capper=config.capper_spec,
+            skipped=config.workload.skipped,
+            epoch_s=config.workload.epoch_s,
+            next_seq=self._outbox.next_seq,
+        )
+        self._step.send(MASTER, subscribe)
+
+    def _on_disconnected(self, _: Disconnected) -> None:
+        self._subscribed = False
+        self._outbox.close()
+        if self.failure:
+            self.outcome = Shutdown("error", str(self.failure))
+
+    def _on_refused(self, refused: Refused) -> None:
+        self._subscribed = False
+        raise InputError(refused.message)
+
+    def _on_shutdown(self, shutdown: Shutdown) -> None:
+        self.outcome = shutdown
+        self._subscribed = False
+
+    def _on_subscribed(self, told: wire.Subscribed) -> None:
+        if self._subscribed or self.failure:
+            return
+        view, pool = self._view, self._pool
+        self._answers.subscribed(told.shared)
+        present = {spec.name for spec in told.agents}
+        for host in [host for host in pool if host.name not in present]:
+            pool.remove_host(host)
+        for spec in told.agents:
+            if spec.name not in pool.hosts:
+                pool.add_host(spec)
+        view.elastic, view.grown = told.elastic, {}
+        view.instances |= dict.fromkeys(sorted(view.open_requests))
+        view.open_requests.clear()
+        self._capacity, self._said_waiting_at = None, None
+        self._last_offer_id, self._said_done, self._pass_due = 0, False, True
+        updates = self._ledger.catch_up(told, pool)
+        self._subscribed = True
+        self._outbox.open(view.now_us, self._step)
+        self._prepare(told)
+        self._apply(updates)
+
+    def _prepare(self, told: wire.Subscribed) -> None:
+        policy = self.config.policy
+        if self.config.capper:
+            with blamed_on(f"capper {self.config.capper_spec!r}"):
+                self.config.capper.resume(told.agents, told.caps)
+        if self._prepared:
+            return
+        self._prepared = True
+        try:
+            with blamed_on(self._what):
+                if isinstance(policy, QueuePolicy):
+                    policy.placement.prepare(self._view)
+                policy.prepare(self._view)
+        except InputError as error:
+            raise InputError(f"{self._what}: {error}") from None
+
+    def _on_agent_added(self, added: wire.AgentAdded) -> None:
+        if added.agent.name in self._pool.hosts:
+            return
+        host = self._pool.add_host(added.agent, added.ready_us)
+        if added.request in self._view.open_requests:
+            self._view.open_requests.remove(added.request)
+            self._view.instances[added.request] = host
+            self._pass_due = True
+        if not added.agent.instance_type:
+            self._capacity = None
+
+    def _on_agent_removed(self, removed: wire.AgentRemoved) -> None:
+        self._last_offer_id = max(self._last_offer_id, removed.offer_id)
+        if host := self._pool.hosts.get(removed.host):
+            self._pool.remove_host(host)
+            self._view.grown.pop(host, None)
+            self._pass_due = True
+
+    def _on_instance_denied(self, denied: wire.InstanceDenied) -> None:
+        if denied.request in self._view.open_requests:
+            self._view.open_requests.remove(denied.request)
+            self._view.instances[denied.request] = None
+            self._pass_due = True
+
+    def _on_offers(self, message: wire.Offers) -> None:
+        grown, add_offer = self._view.grown, self._pool.add_offer
+        for offer in message.offers:
+            if offer.id > self._last_offer_id:
+                self._last_offer_id = offer.id
+                grown[add_offer(offer)] = None
+
+    def _on_rescind(self, rescind: wire.Rescind) -> None:
+        for offer_id in rescind.offer_ids:
+            self._pool.rescind(offer_id)
+
+    def _apply(self, updates: list[wire.JobUpdate]) -> None:
+        running = self._ledger.running
+        for update in updates:
+            job = running.get(update.job)
+            if job is None or job.attempt != update.attempt:
+                continue  # a repeat, or about a superseded attempt
+            if update.state is State.ERROR:
+                raise PolicyError(f"{self._what} asked to launch {job.name!r}, but {update.reason}")
+            if update.state is State.UNREACHABLE:
+                self._step.send(MASTER, wire.Kill(job.name, job.attempt, lost=True))
+            self._ledger.apply(job, update)
+            if update.job not in running:
+                self._narrator.ended(self._step, update)
+
+    def _on_sharing(self, sharing: wire.Sharing) -> None:
+        self._answers.shared = sharing.shared
+        self._pass_due = True
+
+    def _on_stalled(self, stalled: wire.Stalled) -> None:
+        if self._said_waiting_at is None or not self._subscribed:
+            return
+        view = self._view
+        gone = set(stalled.unreachable)
+        reachable = Capacity(
+            (host for host in self._pool if host.name not in gone), view.elastic, self._pool.rules
+        )
+        # Jobs that lost their agents go first, since they may be all that holds up the rest.
+        reasons = {
+            entry: f"without the agents that are unreachable, {reason}"
+            for entry in (view.queue if gone else ())
+            if (reason := reachable.why_never(entry.job))
+        }
+        with blamed_on(self._what):
+            for entry in () if reasons else view.queue:
+                reason = self.config.policy.why_unplaced(entry.job, view) or "nothing more will become free"
+                reasons[entry] = f"{self._what} did not place it: {reason}"
+        for entry, reason in reasons.items():
+            self._ledger.unplace(entry, reason)
+        self._pass_due, self._said_waiting_at = True, None
+
+    def _on_samples(self, samples: Samples) -> None:
+        if self.config.capper and self._subscribed:
+            with blamed_on(f"capper {self.config.capper_spec!r}"):
+                shares = self.config.capper.observe(samples)
+            if shares:
+                self._step.send(MASTER, wire.RequestCaps(shares))
+                self._step.log("info", "caps requested", t=self._view.now_us / SECOND_US, caps=shares)

@@ -1,0 +1,96 @@
+"""Puts a pass into words: the scheduling trace of the framework's log, and --explain."""
+
+from itertools import islice, takewhile
+
+from mesowatt_core.machine import Note, Step
+from mesowatt_core.messages.scheduler import JobUpdate
+from mesowatt_core.units import FOREVER_US, SECOND_US
+from mesowatt_framework.host import Host
+from mesowatt_framework.running import RunningJob
+from mesowatt_framework.view import View
+
+_MOST_NAMED = 32
+_MOST_REASONS = 3
+
+
+class Narrator:
+    def __init__(self, view: View, policy: str, logging: bool) -> None:
+        self._view = view
+        self._policy = policy
+        self._logging = logging
+        self._last_blocked: object = None
+
+    def before_pass(self, step: Step) -> None:
+        view = self._view
+        if not view.explaining:
+            return
+        for entry in view.arrived:
+            self._say(step, f"queue    {entry.pending} x {entry.job.name}")
+        for host in view.grown:
+            self._say(step, f"offer    {host.name}: {host.free}")
+
+    def after_pass(self, step: Step, shared: bool) -> None:
+        """Call it before the offers are answered, while the pool still shows what was left."""
+        view = self._view
+        if self._logging:
+            for job, _ in view.decisions.launched:
+                step.notes.append(Note("info", "launched", self._launch_fields(job)))
+            self._log_unused(step)
+        if not view.explaining:
+            return
+        for remark in view.decisions.remarks:
+            self._say(step, f"policy   {remark}")
+        for job, why in view.decisions.launched:
+            hosts = ", ".join(host.name for host, _ in job.parts.values())
+            self._say(step, f"launch   {job.name} on {hosts}: {why or f'chosen by {self._policy}'}")
+        for host in view.grown | view.decisions.used | dict.fromkeys(view.decisions.refused):
+            self._say(step, self._answer(host, shared))
+
+    def ended(self, step: Step, update: JobUpdate) -> None:
+        if self._view.explaining:
+            self._say(step, f"{update.state:<8} {update.job}{update.reason and ': '}{update.reason}")
+
+    def _launch_fields(self, job: RunningJob) -> dict[str, object]:
+        hosts = []
+        colocated: list[str] = []
+        for part, (host, _) in job.parts.items():
+            hosts.append(host.name)
+            if len(host.tasks) > 1 and len(colocated) < _MOST_NAMED:
+                earlier = takewhile(job.task_id(part).__ne__, host.tasks)
+                colocated += islice(earlier, _MOST_NAMED - len(colocated))
+        t = self._view.now_us / SECOND_US
+        return {"t": t, "job": job.name, "attempt": job.attempt, "hosts": hosts, "colocated": colocated}
+
+    def _log_unused(self, step: Step) -> None:
+        """One line each time another job is the oldest to be kept waiting; --explain has every offer."""
+        view = self._view
+        if not view.queue or view.queue.oldest() is self._last_blocked:
+            return
+        unused = [host for host in view.grown if host not in view.decisions.used]
+        if unused:
+            self._last_blocked = view.queue.oldest()
+            hosts = [host.name for host in unused[:_MOST_NAMED]]
+            reason = self._why_unused(unused[0], 1)
+            step.log("info", "offers unused", t=view.now_us / SECOND_US, hosts=hosts, reason=reason)
+
+    def _answer(self, host: Host, shared: bool) -> str:
+        decisions = self._view.decisions
+        if not host.free:
+            return f"full     {host.name}: nothing is left"
+        if (for_us := decisions.refused.get(host, FOREVER_US)) != FOREVER_US:
+            return f"refuse   the rest of {host.name} for {for_us / SECOND_US:g} s: {host.free}"
+        return f"{'decline' if shared else 'hold':<8} {host.name}: {self._why_unused(host, _MOST_REASONS)}"
+
+    def _why_unused(self, host: Host, most: int) -> str:
+        queue = self._view.queue
+        if not queue:
+            return "no job is waiting"
+        return "; ".join(
+            f"{entry.job.name} fits, but {self._policy} does not put it there"
+            if host.fits(entry.job)
+            else f"{entry.job.name} {host.why_not(entry.job)}"
+            for entry in ([queue.oldest()] if most == 1 else islice(queue, most))
+        )
+
+    def _say(self, step: Step, text: str) -> None:
+        step.log("info", "explain", t=self._view.now_us / SECOND_US, text=text)

@@ -1,0 +1,1 @@
+"""The built-in placements. The registry imports every module here."""

@@ -1,0 +1,1 @@
+"""The built-in policies. The registry imports every module here."""

@@ -1,0 +1,172 @@
+"""What a policy sees in a pass, and what it can ask for."""
+
+from collections.abc import Mapping, Sequence
+from random import Random
+
+from msgspec import Struct
+
+from mesowatt_core.cluster import Elastic, InstanceType
+from mesowatt_core.errors import PolicyError
+from mesowatt_core.jobs import JobSpec
+from mesowatt_core.machine import Message
+from mesowatt_core.messages.common import Launch, Task
+from mesowatt_core.messages.scheduler import Kill, RequestInstance, Switch
+from mesowatt_framework.capacity import in_shape
+from mesowatt_framework.host import Host
+from mesowatt_framework.ledger import Ledger
+from mesowatt_framework.pool import Pool, Slot
+from mesowatt_framework.queue import Entry
+from mesowatt_framework.running import RunningJob
+
+
+class Decisions(Struct):
+    """What one pass asked for. The framework turns it into answers to offers."""
+
+    launches: list[Launch] = []
+    launched: list[tuple[RunningJob, str]] = []  # each with the policy's reason
+    used: dict[Host, None] = {}
+    refused: dict[Host, int] = {}  # for how many microseconds
+    calls: list[Message] = []
+    remarks: list[str] = []
+
+
+class View:
+    """The cluster and the workload. The same object is given to `prepare` and to every pass.
+
+    Times are microseconds of the run, and amounts are thousandths.
+    """
+
+    def __init__(
+        self,
+        ledger: Ledger,
+        pool: Pool,
+        workload_as_read: Sequence[JobSpec],
+        random: Random,
+        explaining: bool,
+    ) -> None:
+        self.now_us = 0
+        self.queue = ledger.queue
+        self.pool = pool
+        self.running: Mapping[str, RunningJob] = ledger.running
+        self.workload_as_read = workload_as_read  # before --fill
+        self.elastic: Elastic | None = None
+        self.random = random  # seeded by --seed
+        self.explaining = explaining
+
+        # What changed since the last pass:
+        self.arrived: Sequence[Entry] = ()  # entries with new jobs, or with jobs that came back
+        self.ended: Sequence[RunningJob] = ()
+        self.grown: dict[Host, None] = {}  # agents with more on offer
+        self.instances: dict[int, Host | None] = {}  # answers to `request_instance`; None is a refusal
+        self.woken = False  # a time given to `wake_at` has come
+
+        self.decisions = Decisions()
+        self.alarms_us: set[int] = set()
+        self.open_requests: set[int] = set()
+        self._requests = 0
+        self._ledger = ledger
+
+    def launch(
+        self,
+        entry: Entry,
+        where: Host | Sequence[Slot],
+        *,
+        shape: int | None = None,
+        label: str = "",
+        why: str = "",
+    ) -> RunningJob:
+        """Start the entry's next job, whole on one agent or in slots on several.
+
+        `shape` is an index into the job's shapes, `label` goes into the trace, and `why` into --explain.
+        """
+        job = entry.job if shape is None else in_shape(entry.job, entry.job.shapes[shape])
+        slots = [Slot(where, job.units)] if isinstance(where, Host) else where
+        if not entry.pending:
+            raise PolicyError(f"asked to launch {job.name!r}, which has no job waiting")
+        tasks = [self._task(entry, job, slot) for slot in slots]
+        units = sum([task.units for task in tasks])
+        if units != job.units or (len(tasks) > 1 and len({task.host for task in tasks}) < len(tasks)):
+            raise PolicyError(
+                f"asked to launch {entry.next_name!r}, which has {job.units} units, in slots that hold {units}"
+                " or name an agent twice"
+            )
+        running = self._ledger.start(entry, self.now_us)
+        decisions = self.decisions
+        for part, task in enumerate(tasks):
+            host = slots[part].host
+            self.pool.use(host, task.resources)
+            running.add_part(part, host, task)
+            decisions.used[host] = None
+        decisions.launched.append((running, why))
+        decisions.launches.append(
+            Launch(
+                running.name,
+                job.kind or job.name,
+                tasks,
+                running.attempt,
+                job.submit_us,
+                job.exponent,
+                job.contention,
+                job.image,
+                job.cmd,
+                shape,
+                label,
+            )
+        )
+        return running
+
+    def refuse(self, host: Host, for_us: int) -> None:
+        """After this pass, give back what is left of the agent until that time is over or more is free."""
+        self.decisions.refused[host] = for_us
+
+    def give_up(self, entry: Entry, reason: str) -> None:
+        """Declare the entry's waiting jobs unplaced."""
+        if entry.pending:
+            self._ledger.unplace(entry, reason)
+
+    def kill(self, job: RunningJob) -> None:
+        """Stop a job, which then counts as failed."""
+        self.decisions.calls.append(Kill(job.name, job.attempt))
+
+    def wake_at(self, time_us: int) -> None:
+        """Ask for a pass at a later time."""
+        if time_us <= self.now_us:
+            raise PolicyError(
+                f"asked to be woken at {time_us} µs, which is not after the present {self.now_us}"
+            )
+        self.alarms_us.add(time_us)
+
+    def request_instance(self, kind: InstanceType, spot: bool = False) -> int:
+        """Ask for an instance. A later pass finds the answer in `instances`, under the number returned."""
+        self._requests += 1
+        self.open_requests.add(self._requests)
+        self.decisions.calls.append(RequestInstance(self._requests, kind.name, spot))
+        return self._requests
+
+    def explain(self, remark: str) -> None:
+        """Add a line to --explain."""
+        if self.explaining:
+            self.decisions.remarks.append(remark)
+
+    def record(self, **figures: float) -> None:
+        """Put numbers into the trace."""
+        self._ledger.report.figures.update(figures)
+
+    def record_switch(self, policy: str, window: int | None = None) -> None:
+        self._ledger.report.switches.append(Switch(policy, window))
+
+    def _task(self, entry: Entry, job: JobSpec, slot: Slot) -> Task:
+        host, units, devices, cores = slot
+        if not 0 < units <= host.room(job):
+            problem = host.why_not(job) if 0 < units <= job.units else f"cannot put {units} units there"
+            raise PolicyError(f"asked to launch {entry.next_name!r} on {host.name!r}, but it {problem}")
+        named = len(devices) == job.gpus * units and all(0 <= each < host.spec.gpus for each in devices)
+        need = host.need(job, units, devices if named else ())
+        if devices and not (named and host.free.covers(need)):
+            raise PolicyError(
+                f"asked to launch {entry.next_name!r} on GPUs {list(devices)} of {host.name!r}, where it does not fit"
+            )
+        watts = host.drawn_watts(job)
+        duration_us = job.class_to_duration.get(host.spec.power_class, job.duration_us)
+        assert duration_us is not None, "the default duration is filled in before a run"
+        return Task(host.name, need, duration_us, units, watts and watts * units, cores)
