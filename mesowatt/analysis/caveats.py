@@ -17,6 +17,7 @@ def caveats(database: Database, summary: dict[str, Any]) -> list[str]:
 
 def _about_the_trace(database: Database) -> Iterator[str]:
     pieces, trace = database.pieces, database.pieces.trace
+    yield from database.notes
     if trace.torn_line:
         yield f"{trace.path}: line {trace.torn_line} is cut off; the results go up to the line before it"
     if trace.unknown_events:
@@ -60,12 +61,9 @@ def _about_agents(database: Database, summary: dict[str, Any]) -> Iterator[str]:
     if lost := list(dict.fromkeys(each.host for each in database.pieces.read(events.AgentUnreachable))):
         yield f"{_count(len(lost), 'agent')} became unreachable: {_some(lost)}"
     if summary["energy_j"] is not None:
-        blind = database.row(
-            "SELECT sum(least(until, s.end) - greatest(t, s.start)) AS seconds FROM _power_steps "
-            "CROSS JOIN span s WHERE lost AND until > s.start AND t < s.end"
-        )["seconds"]
+        blind = database.row("SELECT sum(until - t) AS seconds FROM _power_in_span WHERE lost")["seconds"]
         if blind:
-            yield f"the draw of lost agents is not known for {_seconds(blind)} in all, and counts as 0 W"
+            yield f"some agents' draw is not known for {_seconds(blind)} in all, and counts as 0 W"
     elif summary["power"] == "unknown" and database.has("power"):
         unknown = [row["host"] for row in database.rows("SELECT host FROM agents WHERE power = 'unknown'")]
         yield f"energy is unknown, because there are no power figures for {_some(unknown)}"

@@ -4,21 +4,25 @@ import re
 import shutil
 import tempfile
 import weakref
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
 import duckdb
+import msgspec
 
 from mesowatt.analysis import schema
 from mesowatt.analysis.trace import EVENTS, Trace
-from mesowatt.analysis.views import sql_views
-from mesowatt_core.errors import MesowattError
+from mesowatt.analysis.views import Computed, catalogue, public_views
+from mesowatt_core.errors import InputError, MesowattError, suggestion
+from mesowatt_core.events import RunStarted
 
 Row = dict[str, Any]
+Rows = tuple[list[str], Iterator[tuple[Any, ...]]]  # column names, and rows to read before the next query
 
-_SOURCE = re.compile(r"(?:FROM|JOIN)\s+(\w+)|(\b_\w+)\(")
+_SOURCE = re.compile(r"(?<=FROM )\w+|(?<=JOIN )\w+")
+_MISSING = re.compile(r'Table with name "?(.+?)"? does not exist')
 _SETTINGS: dict[str, Any] = {
     "threads": 1,  # so that sums are added in one order, and `seq` is the order of the trace
     "memory_limit": "450MB",  # the rest spills to the scratch folder
@@ -28,57 +32,109 @@ _SETTINGS: dict[str, Any] = {
 
 
 class Database:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, source: Path) -> None:
+        """`source` is a trace file, or a folder of Elektron's logs."""
         self.scratch = Path(tempfile.mkdtemp(prefix="mesowatt-"))
         self._connection = duckdb.connect(config=_SETTINGS | {"temp_directory": str(self.scratch / "spill")})
-        self.close = weakref.finalize(self, _discard, self._connection, self.scratch)
-        self.pieces = Trace(path).split(self.scratch)
+        weakref.finalize(self, _discard, self._connection, self.scratch)
         self._built: set[str] = set()
+        self.imported = source.is_dir()
+        self.notes: list[str] = []
+        if self.imported:
+            from mesowatt.analysis.elektron import convert
+
+            logs, source = source, self.scratch / "elektron"
+            self.notes = convert(logs, source)
+        self.pieces = Trace(source).split(self.scratch)
+        self.started = self.pieces.read(RunStarted)[0]
+        # Elektron's logs do not say when a task ends.
         self._connection.execute(
-            f"SET enable_progress_bar = false; CREATE MACRO run_end() AS '{self.pieces.last_t!r}'::DOUBLE"
+            f"SET enable_progress_bar = false; CREATE MACRO run_end() AS '{self.pieces.last_t!r}'::DOUBLE; "
+            f"CREATE MACRO unended() AS '{'unknown' if self.imported else 'running'}'"
         )
 
     def has(self, event: str) -> bool:
         return event in self.pieces.files
 
-    def rows(self, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:
-        names, rows = self.stream(sql, parameters)
-        return [dict(zip(names, row, strict=True)) for row in rows]
+    def rows(self, sql: str) -> list[Row]:
+        return as_dicts(self.stream(sql))
 
     def row(self, sql: str) -> Row:
         (only,) = self.rows(sql)
         return only
 
-    def stream(self, sql: str, parameters: Sequence[Any] = ()) -> tuple[list[str], Iterator[tuple[Any, ...]]]:
-        """The column names, and rows that must be read before the next query."""
+    def stream(self, sql: str) -> Rows:
+        """Run our own SQL, in which a view follows FROM or JOIN in capitals."""
         self._build_sources(sql)
         with self._errors():
-            cursor = self._connection.execute(sql, parameters)
-        return [column[0] for column in cursor.description], self._fetch(cursor)
+            cursor = self._connection.execute(sql)
+        return [column[0] for column in cursor.description], self._fetch(cursor, self._errors)
 
-    def _fetch(self, cursor: duckdb.DuckDBPyConnection) -> Iterator[tuple[Any, ...]]:
-        with self._errors():
+    def ask(self, sql: str, parameters: Sequence[Any] = ()) -> Rows:
+        """Run a user's SQL, which may only read."""
+        with self._users_errors():
+            statements = duckdb.extract_statements(sql, connection=self._connection)
+        if [statement.type for statement in statements] != [duckdb.StatementType.SELECT]:
+            raise InputError("query: give one statement that only reads, such as SELECT or DESCRIBE")
+        if re.fullmatch(r"\s*show\s+(all\s+)?tables[\s;]*", sql, re.IGNORECASE):
+            return ["name", "description"], iter(public_views().items())
+        while True:
+            with self._users_errors():
+                try:
+                    cursor = self._connection.execute(sql, parameters)
+                    return [column[0] for column in cursor.description], self._fetch(
+                        cursor, self._users_errors
+                    )
+                except duckdb.CatalogException as error:
+                    if not (missing := _MISSING.search(str(error))):
+                        raise
+            self._build(self.view_named(missing[1]))
+
+    def view_named(self, name: str) -> str:
+        if name.lower() not in public_views():
+            raise InputError(f"no view {name!r}; {suggestion(name, public_views())}")
+        return name.lower()
+
+    def _fetch(
+        self, cursor: duckdb.DuckDBPyConnection, errors: Callable[[], AbstractContextManager[None]]
+    ) -> Iterator[tuple[Any, ...]]:
+        with errors():
             while batch := cursor.fetchmany(2048):
                 yield from batch
 
-    def build(self, name: str) -> None:
+    def _build(self, name: str) -> None:
         if name in self._built:
-            return
-        if name in EVENTS:
+            raise InputError(f"query: write {name} without a schema or database before it")
+        view = catalogue().get(name)
+        if view is None:
             lines = schema.select(EVENTS[name], self.pieces.files.get(name))
             statement = f"CREATE VIEW {name} AS SELECT *, row_number() OVER () AS seq FROM ({lines})"
-        elif view := sql_views().get(name):
-            self._build_sources(view.sql)
-            statement = f"CREATE {view.kind} {name} {'' if view.kind == 'macro' else 'AS'} {view.sql}"
+        elif isinstance(view, Computed):
+            file, encode = self.scratch / f"{name}.jsonl", msgspec.json.Encoder().encode
+            with file.open("wb") as out:
+                out.writelines(encode(row) + b"\n" for row in view.rows(self))
+            statement = f"CREATE TABLE {name} AS {schema.select(view.row, file)}"
         else:
-            return
+            self._build_sources(view.text)
+            statement = f"CREATE {view.kind} {name} {'' if view.kind == 'macro' else 'AS'} {view.text}"
         with self._errors():
             self._connection.execute(statement)
         self._built.add(name)
 
     def _build_sources(self, sql: str) -> None:
-        for table, macro in _SOURCE.findall(sql):
-            self.build(table or macro)
+        for name in _SOURCE.findall(sql):
+            if name not in self._built and (name in EVENTS or name in catalogue()):
+                self._build(name)
+
+    @contextmanager
+    def _users_errors(self) -> Iterator[None]:
+        try:
+            with self._errors():
+                yield
+        except duckdb.Error as error:
+            cause = " ".join(str(error).split("\n\n")[0].split())
+            hint = '; write "end" and "at" in double quotes' if re.search(r'near "(end|at)"', cause) else ""
+            raise InputError(f"query: {cause}{hint}") from None
 
     @contextmanager
     def _errors(self) -> Iterator[None]:
@@ -89,6 +145,11 @@ class Database:
             raise
         except (duckdb.OutOfMemoryException, duckdb.IOException) as error:
             raise MesowattError(f"{self.pieces.trace.path}: {str(error).splitlines()[0]}") from None
+
+
+def as_dicts(result: Rows) -> list[Row]:
+    names, rows = result
+    return [dict(zip(names, row, strict=True)) for row in rows]
 
 
 def _discard(connection: duckdb.DuckDBPyConnection, scratch: Path) -> None:

@@ -12,19 +12,25 @@ if TYPE_CHECKING:
 
 
 class Run:
-    """A run folder or a trace file. Everything is computed from the trace, when it is first asked for."""
+    """A run folder, a trace file, or a folder of Elektron's logs.
+
+    Everything is computed from the trace, when it is first asked for. docs/analysis.md lists the views.
+    """
 
     def __init__(self, folder: Path | str) -> None:
         path = Path(folder)
-        self._source = path / "trace.jsonl" if path.is_dir() else path
-        if not self._source.is_file():
-            raise InputError(
-                f"{path}: " + ("no trace.jsonl in this folder" if path.is_dir() else "no such run")
-            )
-        self.folder = self._source.parent
+        if not path.exists():
+            raise InputError(f"{path}: no such run folder or trace file")
+        self.folder = path if path.is_dir() else path.parent
+        self._source = path / "trace.jsonl" if (path / "trace.jsonl").is_file() else path
+        if self._source.is_dir() and not any([*path.glob("*_schedTrace.log"), *path.glob("*.pcplog")]):
+            raise InputError(f"{path}: not a run folder: it holds neither trace.jsonl nor Elektron's logs")
 
     def __repr__(self) -> str:
         return f"Run({str(self.folder)!r})"
+
+    def __reduce__(self) -> tuple[type["Run"], tuple[Path]]:
+        return Run, (self._source,)
 
     @cached_property
     def summary(self) -> dict[str, Any]:
@@ -42,11 +48,23 @@ class Run:
 
     def query(self, sql: str, parameters: Sequence[Any] = ()) -> list[dict[str, Any]]:
         """The rows of a SELECT over the views. `parameters` fill its question marks."""
-        return self._database.rows(sql, parameters)
+        from mesowatt.analysis.database import as_dicts
+
+        return as_dicts(self._database.ask(sql, parameters))
 
     def table(self, view: str) -> list[dict[str, Any]]:
         """All rows of a view, such as `tasks`."""
-        return self._database.rows(f"FROM {view}")
+        return self._database.rows(f"FROM {self._database.view_named(view)}")
+
+    def check(self) -> None:
+        """Audit the trace. Raises a MesowattError that names the first broken invariant."""
+        from mesowatt.analysis.audit import audit
+
+        if self._source.is_dir():
+            raise InputError(
+                f"{self.folder}: Elektron's logs record no resources or ends, so cannot be audited"
+            )
+        audit(self._source)
 
     @cached_property
     def _database(self) -> "Database":

@@ -3,6 +3,7 @@
 from typing import Any
 
 from mesowatt.analysis.database import Database, Row
+from mesowatt.analysis.gpus import final_fragmentation
 from mesowatt_core import events
 
 _JOULES_PER_KWH = 3.6e6
@@ -25,6 +26,7 @@ SELECT framework, max(coalesce("end", run_end())) AS last_end,
 FROM tasks GROUP BY ROLLUP (framework)"""
 _CAPACITY = """
 SELECT fsum(a.cpus * greatest(0, least(a.left, s.end) - greatest(a.joined, s.start))) AS cpu_seconds,
+    sum(a.gpus) AS gpus, count(a.price_per_hour) AS priced,
     list(DISTINCT a.power) AS sources, any_value(s.start) AS start, any_value(s.end) AS "end"
 FROM agents a CROSS JOIN span s"""
 _POWER = """
@@ -40,6 +42,13 @@ _ALLOCATION = """
 SELECT [sum(cpus_held), sum(cpus)] AS cpus, [sum(mem_held), sum(mem)] AS mem,
     [sum(gpus_touched), sum(gpus)] AS gpus_touched, [sum(gpus_held), sum(gpus)] AS gpu_share
 FROM host_allocation"""
+_RENT = """
+SELECT count_if(pool <> 'on_premises') AS instances, fsum(if(pool = 'on_demand', cost, 0)) AS on_demand,
+    fsum(if(pool = 'spot', cost, 0)) AS spot, fsum(if(pool = 'on_premises', cost, 0)) AS on_premises
+FROM _rented"""
+_PLANS = """
+SELECT coalesce(fsum(commitments), 0) AS commitments, coalesce(fsum(covered_cost), 0) AS covered
+FROM hourly_cost"""
 # The rate is integrated up to each change of power, so that neither series is cut by the other.
 _METERED = """
 WITH rates AS (
@@ -56,7 +65,7 @@ ASOF JOIN rates b ON p.t + p.seconds >= b.t"""
 
 
 def summarize(database: Database) -> dict[str, Any]:
-    (started, *_), ended = database.pieces.read(events.RunStarted), database.pieces.read(events.RunEnded)
+    started, ended = database.started, database.pieces.read(events.RunEnded)
     figures = _job_figures(database)
     capacity = database.row(_CAPACITY)
     whole = figures[None]
@@ -64,9 +73,9 @@ def summarize(database: Database) -> dict[str, Any]:
         "utilization": _ratio(whole["cpu_seconds"], capacity["cpu_seconds"]),
         **_power(database, capacity),
         "budget_watts": started.budget_watts,
-        "cost": None,
-        "instances": 0,
+        **_costs(database, capacity),
         "allocation": _allocation(database),
+        "fragmentation": final_fragmentation(database) if capacity["gpus"] else None,
         "plan": _plan(database, capacity["start"], whole["makespan_s"]),
         "frameworks": {
             each.framework: {"policy": each.policy, **figures[each.framework]}
@@ -100,7 +109,13 @@ def _job_figures(database: Database) -> dict[str | None, Row]:
                 f"SELECT framework, sum(count) AS {state} FROM jobs_{state} GROUP BY ROLLUP (framework)"
             ):
                 found.setdefault(row["framework"], {}).update(row)
-    return {framework: _arranged(row) for framework, row in found.items()}
+    figures = {framework: _arranged(row) for framework, row in found.items()}
+    if database.imported:
+        for row in figures.values():
+            row["jobs"] |= dict.fromkeys(_STATES[1:])
+            row["makespan_s"] = database.pieces.last_t if database.has("power") else None
+            row["cpu_seconds"] = None
+    return figures
 
 
 def _arranged(row: Row) -> Row:
@@ -135,6 +150,17 @@ def _power(database: Database, capacity: Row) -> Row:
             total = database.row(_METERED.format(seq=seq))["total"] / _JOULES_PER_KWH
             figures["emissions_g" if tariff.name == "carbon" else "energy_cost"] = total
     return figures | {"power": sources.pop() if len(sources) == 1 else "mixed"}
+
+
+def _costs(database: Database, capacity: Row) -> Row:
+    if not (capacity["priced"] or database.has("instance_launched")):
+        return {"cost": None, "instances": 0, "cost_parts": None}
+    parts = database.row(_RENT) | {"commitments": 0.0, "covered": 0.0}
+    if database.has("savings_plan"):
+        parts |= database.row(_PLANS)
+    instances = parts.pop("instances")
+    total = sum(amount for name, amount in parts.items() if name != "covered") - parts["covered"]
+    return {"cost": total, "instances": instances, "cost_parts": parts}
 
 
 def _allocation(database: Database) -> Row:
@@ -174,7 +200,7 @@ def _ratio(part: float | None, whole: float | None) -> float | None:
 
 
 def _rounded(value: Any) -> Any:
-    """Floats to 13 digits, which drops the noise of binary fractions and nothing that a trace records."""
+    """Floats to 14 digits, which drops the noise of binary fractions."""
     if isinstance(value, dict):
         return {name: _rounded(inner) for name, inner in value.items()}
-    return float(f"{value:.13g}") if isinstance(value, float) else value
+    return float(f"{value:.14g}") if isinstance(value, float) else value

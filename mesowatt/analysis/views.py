@@ -2,25 +2,59 @@
 
 import functools
 import re
+from collections.abc import Callable, Iterable
 from importlib import resources
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
+
+from msgspec import Struct
+
+from mesowatt.analysis import costs, gpus, slots
+from mesowatt.analysis.trace import EVENTS
+
+if TYPE_CHECKING:
+    from mesowatt.analysis.database import Database
 
 _HEADING = re.compile(r"^-- (table|view|macro) (\w+): (.*)\n", re.MULTILINE)
 
 
-class View(NamedTuple):
-    kind: str  # a `table` is computed once, a `view` at each use; a `macro` is shared by several
+class Sql(NamedTuple):
     description: str
-    sql: str
+    kind: str  # a `table` is computed once, a `view` at each use; a `macro` is shared by several
+    text: str
+
+
+class Computed(NamedTuple):
+    description: str
+    row: type[Struct]
+    rows: Callable[["Database"], Iterable[Struct]]
 
 
 @functools.cache
-def sql_views() -> dict[str, View]:
-    """A name that starts with an underscore is a step on the way, and not for users."""
-    views = {}
+def catalogue() -> dict[str, Sql | Computed]:
+    """Every view but the events' own. A name with a leading underscore is a step on the way, not for users."""
+    views: dict[str, Sql | Computed] = {}
     for file in sorted((resources.files(__package__) / "sql").iterdir(), key=lambda file: file.name):
         _, *parts = _HEADING.split(file.read_text(encoding="utf-8"))
         for at in range(0, len(parts), 4):
-            kind, name, description, sql = parts[at : at + 4]
-            views[name] = View(kind, description, sql.strip())
-    return views
+            kind, name, description, text = parts[at : at + 4]
+            views[name] = Sql(description, kind, text.strip())
+    union = " UNION ALL BY NAME ".join(f"SELECT '{name}' AS event, * FROM {name}" for name in EVENTS)
+    return views | {
+        "hourly_cost": Computed("the bill for each hour", costs.Hour, costs.hourly_cost),
+        "best_commitments": Computed(
+            "the savings plans that would have cost least", costs.Commitment, costs.best_commitments
+        ),
+        "packing": Computed(
+            "GPU allocation, fragmentation and power after each arrival", gpus.Sample, gpus.packing
+        ),
+        "slots": Computed("each task's runs of adjacent cores and GPUs", slots.Slot, slots.slots),
+        "events": Sql(
+            "every line of the trace, with a column for every field", "view", f"{union} ORDER BY t"
+        ),
+    }
+
+
+def public_views() -> dict[str, str]:
+    """The name and description of each view that users may query."""
+    views = {name: view.description for name, view in sorted(catalogue().items()) if name[0] != "_"}
+    return views | {name: f"the trace's {name} lines" for name in EVENTS}

@@ -1,6 +1,6 @@
 -- table agents: one row for each agent, in the order of the offers
 SELECT a.host, a.power_class, a.cpus, a.mem, a.gpus, a.gpu_model, a.power, a.watts, a.idle_watts,
-    a.price_per_hour, a.t AS joined, coalesce(e.t, run_end()) AS "left",
+    0.0::DOUBLE AS gpu_watts, a.price_per_hour, a.t AS joined, coalesce(e.t, run_end()) AS "left",
     coalesce(e.reason, 'run ended') = 'run ended' AS stayed, a.seq
 FROM agent_registered a LEFT JOIN instance_ended e USING (host)
 ORDER BY a.seq
@@ -20,3 +20,72 @@ SELECT host, a.cpus, a.mem, a.gpus,
 FROM agents a LEFT JOIN held h USING (host)
 WHERE a.stayed
 ORDER BY a.seq
+
+-- table allocation: what tasks hold and what the cluster has, as a step function, with the four ratios
+-- Amounts are added up as whole thousandths.
+WITH holds AS (
+    SELECT *, unnest([launched, released]) AS t, unnest([1, -1]) AS sign FROM tasks
+), members AS (
+    SELECT *, unnest([joined, if(stayed, NULL, "left")]) AS t, unnest([1, -1]) AS sign FROM agents
+), holders AS (
+    SELECT t, sum(sign) AS change, sum(change) OVER (PARTITION BY host, device ORDER BY t) AS after
+    FROM (SELECT host, t, sign, unnest(gpu_shares) AS part, unnest(range(len(gpu_shares))) AS device FROM holds)
+    WHERE part > 0 AND t IS NOT NULL GROUP BY host, device, t
+), changes AS (
+    SELECT t, sign * cpus AS cpus_held, sign * mem AS mem_held, sign * gpus AS gpus_held,
+        sign * watts AS watts_held
+    FROM holds
+    UNION ALL BY NAME
+    SELECT t, sign * cpus AS cpus, sign * mem AS mem, sign * gpus AS gpus FROM members
+    UNION ALL BY NAME
+    SELECT t, (after > 0)::INT - (after - change > 0)::INT AS gpus_touched FROM holders
+), levels AS (
+    SELECT t, sum(coalesce(sum((1000 * COLUMNS(* EXCLUDE (t)))::BIGINT), 0)) OVER so_far / 1000,
+        round(lead(t, 1, run_end()) OVER so_far - t, 6) AS seconds
+    FROM changes WHERE t IS NOT NULL GROUP BY t
+    WINDOW so_far AS (ORDER BY t ROWS UNBOUNDED PRECEDING)
+)
+SELECT t, seconds, cpus, mem, gpus, cpus_held, mem_held, gpus_touched, gpus_held, watts_held,
+    cpus_held / nullif(cpus, 0) AS cpus_ratio, mem_held / nullif(mem, 0) AS mem_ratio,
+    gpus_touched / nullif(gpus, 0) AS gpus_touched_ratio, gpus_held / nullif(gpus, 0) AS gpu_share_ratio
+FROM levels ORDER BY t
+
+-- table _host_totals: sums for each agent over `span`
+WITH launched AS (
+    SELECT host, count(*) AS tasks FROM tasks GROUP BY host
+), worked AS (
+    SELECT host, sum(cpus * (stop - start)) AS cpu_seconds FROM _intervals GROUP BY host
+), crowded AS (
+    SELECT agent, sum(until - t) AS busy_s, sum(if(tasks > 1, until - t, 0)) AS shared_s,
+        sum(tasks * (until - t)) AS task_seconds, max(tasks) AS max_tasks
+    FROM _concurrency(false) GROUP BY agent
+), drawn AS (
+    SELECT agent, sum(watts * (until - t)) AS energy_j, max(watts) AS peak_watts
+    FROM _power_in_span GROUP BY agent
+), used AS (
+    SELECT host, sum(energy_j) AS task_energy_j FROM tasks JOIN _task_energy USING (seq) GROUP BY host
+)
+SELECT a.seq, a.host, a.power_class, a.cpus, a.power = 'unknown' AS unknown,
+    greatest(0, least(a.left, s.end) - greatest(a.joined, s.start)) AS seconds,
+    coalesce(tasks, 0) AS tasks, if(unended() = 'unknown', NULL, coalesce(cpu_seconds, 0)) AS cpu_seconds,
+    if(unended() = 'unknown', NULL, coalesce(busy_s, 0)) AS busy_s,
+    if(unended() = 'unknown', NULL, coalesce(shared_s, 0)) AS shared_s,
+    task_seconds, max_tasks, energy_j, peak_watts,
+    if(unended() = 'unknown', NULL, energy_j - coalesce(task_energy_j, 0)) AS idle_energy_j
+FROM agents a CROSS JOIN span s
+LEFT JOIN launched USING (host) LEFT JOIN worked USING (host) LEFT JOIN used USING (host)
+LEFT JOIN crowded c ON c.agent = a.seq LEFT JOIN drawn d ON d.agent = a.seq
+
+-- view hosts: results for each agent, with its degree of co-location
+SELECT host, power_class, tasks, cpu_seconds / nullif(cpus * seconds, 0) AS utilization,
+    busy_s, shared_s, task_seconds / busy_s AS mean_tasks, max_tasks,
+    energy_j, round(idle_energy_j, 6) AS idle_energy_j, energy_j / seconds AS mean_watts, peak_watts
+FROM _host_totals ORDER BY seq
+
+-- view classes: results for each power class
+SELECT power_class, count(*) AS hosts, sum(tasks) AS tasks,
+    sum(cpu_seconds) / nullif(sum(cpus * seconds), 0) AS utilization,
+    sum(task_seconds) / sum(busy_s) AS mean_tasks,
+    if(bool_or(unknown), NULL, sum(energy_j)) AS energy_j,
+    if(bool_or(unknown), NULL, round(sum(idle_energy_j), 6)) AS idle_energy_j
+FROM _host_totals GROUP BY power_class ORDER BY power_class

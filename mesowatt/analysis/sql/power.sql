@@ -10,13 +10,15 @@ SELECT a.host, p.t, round(p.until - p.t, 6) AS seconds, p.watts, p.demand, p.asl
 FROM _power_steps p JOIN agents a ON a.seq = p.agent
 ORDER BY p.t, p.agent
 
+-- view _power_in_span: the same steps, cut to `span`
+SELECT agent, greatest(p.t, s.start) AS t, least(p.until, s.end) AS until, watts, lost
+FROM _power_steps p CROSS JOIN span s
+WHERE p.until > s.start AND p.t < s.end AND s.end > s.start
+
 -- table cluster_power: the cluster's draw, as a step function over `span`; empty if any agent's is unknown
 -- Whole microwatts are added up, so that no error builds up over millions of changes.
 WITH changes AS (
-    SELECT unnest([greatest(p.t, s.start), least(p.until, s.end)]) AS t,
-        unnest([1, -1]) * (p.watts * 1e6)::BIGINT AS change
-    FROM _power_steps p CROSS JOIN span s
-    WHERE p.until > s.start AND p.t < s.end AND s.end > s.start
+    SELECT unnest([t, until]) AS t, unnest([1, -1]) * (watts * 1e6)::BIGINT AS change FROM _power_in_span
     UNION ALL SELECT unnest([start, "end"]), 0 FROM span WHERE "end" > start
 )
 SELECT t, round(lead(t) OVER running - t, 6) AS seconds, sum(sum(change)) OVER running / 1e6 AS watts
@@ -26,3 +28,46 @@ GROUP BY t
 WINDOW running AS (ORDER BY t ROWS UNBOUNDED PRECEDING)
 QUALIFY seconds IS NOT NULL
 ORDER BY t
+
+-- view caps: each change of an agent's cap, as a share of its peak and in watts
+SELECT host, "at" AS t, cap, watts FROM cap ORDER BY t, seq
+
+-- table _task_energy: each task's part of its agent's draw above idle, in proportion to its demand
+-- `per_weight` is the joules that a task of weight 1 would have had so far, so that a task needs two
+-- look-ups however many changes it lived through.
+WITH weighted AS (
+    SELECT i.seq, agent, start, stop,
+        (1e6 * coalesce(
+            demand,
+            (coalesce(a.watts, a.cpus) - a.gpus * a.gpu_watts) * coalesce(i.cpus / nullif(a.cpus, 0), 0)
+                + i.gpus * a.gpu_watts
+        ))::BIGINT AS weight
+    FROM _intervals i JOIN agents a ON a.seq = i.agent
+    WHERE a.power <> 'unknown'
+), changes(agent, t, weight, above_idle) AS (
+    SELECT agent, unnest([start, stop]), unnest([weight, -weight]), 0 FROM weighted
+    UNION ALL
+    SELECT agent, unnest([t, until]), 0, unnest([1, -1]) * (1e6 * greatest(0, p.watts - a.idle_watts))::BIGINT
+    FROM _power_in_span p JOIN agents a ON a.seq = p.agent
+), steps AS (
+    SELECT agent, t,
+        (lead(t) OVER so_far - t) * sum(sum(above_idle)) OVER so_far / nullif(sum(sum(weight)) OVER so_far, 0)
+            AS gain
+    FROM changes GROUP BY agent, t
+    WINDOW so_far AS (PARTITION BY agent ORDER BY t ROWS UNBOUNDED PRECEDING)
+), totals AS (
+    SELECT agent, t,
+        coalesce(sum(gain) OVER (PARTITION BY agent ORDER BY t ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING), 0)
+            AS per_weight
+    FROM steps
+)
+SELECT seq, round(w.weight * (b.per_weight - a.per_weight) / 1e6, 6) AS energy_j
+FROM weighted w
+JOIN totals a ON a.agent = w.agent AND a.t = w.start
+JOIN totals b ON b.agent = w.agent AND b.t = w.stop
+
+-- view job_energy: each job's energy above idle, over all its attempts; `hosts` has the idle part
+SELECT framework, job, any_value(kind) AS kind,
+    if(count(energy_j) = count(*), round(sum(energy_j), 6), NULL) AS energy_j
+FROM _intervals LEFT JOIN _task_energy USING (seq)
+GROUP BY framework, job ORDER BY min(seq)
