@@ -85,5 +85,6 @@ def read_elastic(section: Any, folder: Path) -> tuple[Elastic, tuple[str, ...]]:
     return Elastic(**values), sources
 
 
-def write_elastic(elastic: Elastic) -> dict[str, Any]:
-    return v.write_fields(elastic, FIELDS, Elastic(types=()))
+def write_elastic(elastic: Elastic, in_full: bool = False) -> dict[str, Any]:
+    always = FIELDS.keys() - {"catalogue"} if in_full else ()
+    return v.write_fields(elastic, FIELDS, Elastic(types=()), always)

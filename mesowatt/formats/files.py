@@ -8,7 +8,7 @@ import os
 import re
 import tomllib
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ from typing import Any
 from mesowatt.formats import limits
 from mesowatt_core.errors import InputError
 
-_PACKINGS = {b"\x1f\x8b\x08": gzip.open, b"BZh": bz2.open}
+_PACKINGS: dict[bytes, Callable[..., Any]] = {b"\x1f\x8b\x08": gzip.open, b"BZh": bz2.open}
 _CHUNK = 2**20
 
 

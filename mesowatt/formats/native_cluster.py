@@ -59,7 +59,7 @@ def cluster_document(cluster: Cluster) -> dict[str, Any]:
 
 def _build(given: Any, source: str, folder: Path, overrides: Sequence[str], depth: int) -> Cluster:
     with v.in_file(source):
-        document = {"agents": []} | v.read_fields(given, _DOCUMENT)
+        document: dict[str, Any] = {"agents": []} | v.read_fields(given, _DOCUMENT)
         _check_naming(document["agents"])
         base = _load_base(document, folder, depth)
         inherited = cluster_document(base)

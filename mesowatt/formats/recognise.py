@@ -39,7 +39,11 @@ _TEXT_SIGNS = (
     (r"cpu[_ -]?milli|gpu[_ -]?milli", WORKLOAD, "alibaba-pods"),
     (r"num[_ -]?cores|max[_ -]?mem[_ -]?gb|num[_ -]?hosts", WORKLOAD, "job-csv"),
     (r"^; *(Version|MaxProcs|MaxNodes|Computer) *:|^[ \t]*(-?[\d.]++[ \t]++){17}-?\d", WORKLOAD, "swf"),
-    (r"\bJob[_ ]?ID(Raw)?\b|^\"?[A-Z_]{6,}[^|;,\t\n]*[|;,\t]\"?\d.*\d:\d\d:\d\d", WORKLOAD, "sacct"),
+    (
+        r"\bJob[_ ]?ID(Raw)?\b|^\"?[A-Z_]{6,}[^|;,\t\n]*[|;,\t] ?\"?\d([^|;,\t\n]*+[|;,\t]){20}",
+        WORKLOAD,
+        "sacct",
+    ),
 )
 _SUFFIXES = {".swf": (WORKLOAD, "swf"), ".toml": (CLUSTER, "native"), ".conf": (CLUSTER, "slurm-conf")}
 _HEAD = 2**16
@@ -84,6 +88,21 @@ def format_as(role: str, source: Source, given: str | None = None) -> str:
     if found[0] != role:
         raise source.error(f"this is a {found[0]} file, where a {role} is needed")
     return found[1]
+
+
+def identify(source: Source, given: str | None = None) -> tuple[str, str]:
+    """The role and format of a file that may be a workload or a cluster."""
+    known = WORKLOAD_FORMATS | CLUSTER_FORMATS
+    if given is None:
+        if found := recognise(source):
+            return found
+        raise source.error(f"not a workload or cluster in any known format ({', '.join(known)})")
+    name = given.lower()
+    if name not in known:
+        raise InputError(f"--format: unknown format {given!r}; {suggestion(given, known)}")
+    if name == "native":
+        return (WORKLOAD if is_json(source) and isinstance(source.json, list) else CLUSTER), name
+    return (WORKLOAD if name in WORKLOAD_FORMATS else CLUSTER), name
 
 
 def cluster_format(source: Source) -> str:

@@ -50,7 +50,7 @@ def _in_window(jobs: Sequence[JobSpec], window: str) -> list[JobSpec]:
     if not kept:
         times = [job.submit_us / SECOND_US for job in jobs]
         raise InputError(
-            f"--window {window}: keeps no job; they are submitted from {min(times):.15g} to {max(times):.15g} s"
+            f"--window {window}: keeps no job; they arrive from {min(times):.15g} to {max(times):.15g} s"
         )
     return kept
 

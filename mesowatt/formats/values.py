@@ -4,7 +4,7 @@ import re
 import reprlib
 from collections.abc import Callable, Collection, Mapping
 from decimal import Decimal
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from msgspec import Struct
 
@@ -14,7 +14,9 @@ from mesowatt_core.errors import InputError, suggestion
 from mesowatt_core.resources import Scalars, scalars
 from mesowatt_core.units import MILLI, SECOND_US, micros, milli
 
-MIB_PER = {"k": Decimal(1) / 1024, "m": 1, "g": 1024, "t": 1024**2, "p": 1024**3}
+Read = TypeVar("Read")
+BUILT_IN_RESOURCES = ("cpu", "cpus", "ram", "mem", "watts", "gpus")
+MIB_PER = {unit: Decimal(1024) ** power for power, unit in enumerate("kmgtp", -1)}
 _SIZE = re.compile(r"\s*(-?\d{1,20}(?:\.\d{1,20})?)\s*(?:([kmgtp])(?:i?b|i)?)?\s*", re.IGNORECASE)
 _UNWRITABLE = re.compile("[\0\ud800-\udfff]")
 
@@ -151,7 +153,7 @@ def positive(read: Callable[[Any], Any]) -> Callable[[Any], Any]:
 def _further_resources(value: Any) -> Scalars:
     amounts = each_value(value, amount)
     for key in amounts:
-        if key in ("cpu", "cpus", "ram", "mem", "watts", "gpus"):
+        if key in BUILT_IN_RESOURCES:
             raise Invalid(f"{key!r} is not a further resource: give it as a key of the entry itself")
     return scalars(amounts)
 
@@ -206,6 +208,13 @@ def read_fields(entry: Any, fields: Fields, required: Collection[str] = ()) -> d
                 raise Invalid(f"{key}: {error}") from None
     require(entry, required)
     return values
+
+
+def field(table: Mapping[str, Any], key: str, read: Callable[[Any], Read]) -> Read:
+    """One value that must be there, from a table of a format that allows unknown keys."""
+    require(table, [key])
+    with within(key):
+        return read(table[key])
 
 
 def require(entry: Mapping[str, Any], keys: Collection[str]) -> None:

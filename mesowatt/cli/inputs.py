@@ -1,0 +1,73 @@
+"""Commands about input files: `inspect` and `generate`."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from mesowatt.cli.options import JsonOption
+
+
+def inspect(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A workload or cluster file, of any format.")],
+    as_json: JsonOption = False,
+    format: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Where it is not to be recognised.")
+    ] = None,
+    settings: Annotated[
+        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a cluster value first.")
+    ] = None,
+) -> None:
+    """Show how a workload or cluster file was read."""
+    from mesowatt.formats.describe import as_text, describe
+    from mesowatt.terminal import printable, warn
+
+    facts = describe(file, format, settings or ())
+    for note in facts["notes"]:
+        warn(note, label="note")
+    print(json.dumps(facts, indent=2) if as_json else printable(as_text(facts)))
+
+
+def generate(
+    model: Annotated[str, typer.Option(metavar="NAME", help="tasks, batch, gpu or moldable.")] = "tasks",
+    jobs: Annotated[int, typer.Option(metavar="N", help="How many.")] = 100,
+    seed: Annotated[int, typer.Option(metavar="N", help="The same seed gives the same file.")] = 0,
+    mean_duration: Annotated[float, typer.Option(metavar="S", help="Of log-normal run times.")] = 120,
+    max_cpus: Annotated[
+        int | None, typer.Option(metavar="N", help="Of the widest job.  [default: 8, or from --cluster]")
+    ] = None,
+    mean_gap: Annotated[
+        float | None, typer.Option(metavar="S", help="Between arrivals.  [default: 10; moldable: 0]")
+    ] = None,
+    cluster: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Size the jobs for this cluster.")
+    ] = None,
+    load: Annotated[
+        float | None, typer.Option(metavar="X", help="Ask for this share of the cluster's CPUs, such as 0.8.")
+    ] = None,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="[default: standard output]")] = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace that file.")] = False,
+) -> None:
+    """Write a seeded synthetic workload."""
+    from mesowatt.formats import generate as synthetic
+    from mesowatt.formats import load_cluster
+    from mesowatt_core.errors import InputError
+
+    if out and out.exists() and not force:
+        raise InputError(f"{out}: already exists; --force replaces it")
+    recipe = synthetic.Recipe(
+        model=model,
+        jobs=jobs,
+        seed=seed,
+        mean_duration=mean_duration,
+        max_cpus=max_cpus,
+        mean_gap=mean_gap,
+        load=load,
+    )
+    entries = synthetic.generate(recipe, load_cluster(cluster) if cluster else None)
+    text = "[\n" + ",\n".join(map(json.dumps, entries)) + "\n]"
+    if out:
+        out.write_text(text + "\n", encoding="utf-8")
+    else:
+        print(text)

@@ -1,0 +1,95 @@
+"""Numbers, dates and durations as people and spreadsheets spell them."""
+
+import re
+from datetime import UTC, datetime
+
+from mesowatt.formats import limits
+from mesowatt.formats.values import Invalid, shown
+
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,3})?")
+_LONGEST = 64
+# By decimal mark: digits in groups of three, with or without a fraction.
+_GROUPED = {
+    ".": re.compile(r"[-+]?[1-9]\d{0,2}([,\s'’]\d{3})+(\.\d+)?"),
+    ",": re.compile(r"[-+]?[1-9]\d{0,2}([.\s'’]\d{3})+(,\d+)?"),
+}
+_DAY_AND_MONTH = re.compile(r"(\d\d?)([/.-])(\d\d?)\2(\d{4}|\d\d)(?!\d)")
+_DURATION = re.compile(r"(?:(\d+)(?:-| days?,? ))?(\d+):(\d\d?)(?::(\d\d?))?(?:[.,](\d+))?")
+
+
+def readings(cell: str) -> dict[str, float]:
+    """The number that a cell holds under each decimal mark that can explain it."""
+    found = {}
+    for mark, other in (".,", ",.") if len(cell) <= _LONGEST else ():
+        digits = cell.replace("−", "-")
+        if _GROUPED[mark].fullmatch(digits):
+            digits = re.sub(rf"[{other}\s'’]", "", digits)
+        if other not in digits and _NUMBER.fullmatch(digits := digits.replace(mark, ".")):
+            found[mark] = float(digits)
+    return found
+
+
+def day_orders(cell: str) -> set[bool]:
+    """For a date such as 03/04/2025, whether the day can come first (True) or second (False)."""
+    found = _DAY_AND_MONTH.match(cell)
+    if not found:
+        return set()
+    first, second = int(found[1]), int(found[3])
+    if found[2] == "." or first > 12:
+        return {True}
+    return {False} if second > 12 else {True, False}
+
+
+def depends_on_order(cell: str) -> bool:
+    found = _DAY_AND_MONTH.match(cell)
+    return found is not None and len(day_orders(cell)) == 2 and int(found[1]) != int(found[3])
+
+
+def date(cell: str, day_first: bool = False) -> float:
+    """Unix time. A date with no zone is read as UTC."""
+    if cell.isdecimal() and len(cell) in (*range(12), 13):
+        return int(cell) / 1000 if len(cell) == 13 else int(cell)
+    try:
+        try:
+            moment = datetime.fromisoformat(cell)
+        except ValueError:
+            moment = _spelt_date(cell, day_first)
+        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    except (ValueError, OverflowError):
+        raise Invalid(f"{shown(cell)} is not a date such as 2025-03-04T08:00:00") from None
+
+
+def _spelt_date(cell: str, day_first: bool) -> datetime:
+    from dateutil import parser
+
+    if len(cell) > _LONGEST or (_NUMBER.fullmatch(cell) and not cell.isdecimal()):
+        raise ValueError(cell)
+    orders = day_orders(cell)
+    day_first = day_first if len(orders) == 2 else True in orders
+    # The parser takes what is missing from a default. Two defaults show whether it had to.
+    one, other = (
+        parser.parse(cell, default=default, dayfirst=day_first, tzinfos=_offset)
+        for default in (datetime(2000, 1, 1), datetime(2004, 3, 3))
+    )
+    if one != other or re.search(r"(UTC|GMT) ?[-+]\d*[1-9]", cell):  # it reads UTC+1 as POSIX does: west
+        raise ValueError(cell)
+    return one
+
+
+def _offset(zone: str | None, offset_s: int | None) -> int:
+    if zone and offset_s is None:
+        raise ValueError(zone)  # abbreviations such as CST name several zones
+    return offset_s or 0
+
+
+def clock_seconds(cell: str) -> float:
+    """Seconds in MM:SS, H:MM:SS, D-H:MM or D-H:MM:SS."""
+    found = _DURATION.fullmatch(cell) if len(cell) <= _LONGEST else None
+    if not found:
+        raise Invalid(f"{shown(cell)} is not a duration such as 1-02:30:00")
+    days, first, second, third, fraction = found.groups()
+    hours, minutes, seconds = (first, second, third or 0) if third or days else (0, first, second)
+    total = ((int(days or 0) * 24 + int(hours)) * 60 + int(minutes)) * 60 + int(seconds)
+    if total > limits.SECONDS:
+        raise Invalid(f"{shown(cell)} is above the limit of {limits.SECONDS:,} s")
+    return float(f"{total}.{fraction}") if fraction else total

@@ -1,0 +1,74 @@
+"""The job CSV of AWS's HPC cost simulator, whose converters read LSF, Slurm and Accelerator logs."""
+
+from contextlib import suppress
+
+from mesowatt.formats import limits
+from mesowatt.formats import values as v
+from mesowatt.formats.files import Source
+from mesowatt.formats.logs import Accounted, Log, accounted_workload
+from mesowatt.formats.table import Row, read_table
+from mesowatt_core.jobs import Workload
+from mesowatt_core.units import MILLI
+
+_REQUIRED = ("job_id", "num_cores", "max_mem_gb", "num_hosts", "submit_time", "start_time", "finish_time")
+_OPTIONAL = ("eligible_time", "ineligible_pend_time", "run_time", "queue")
+
+
+def read_workload(source: Source) -> Workload:
+    log = Log(source)
+    records = []
+    for row in read_table(source, dict.fromkeys(_REQUIRED + _OPTIONAL, ()), _REQUIRED):
+        try:
+            record = _read_row(row)
+        except v.Invalid as error:
+            log.skip("unreadable line", row.line, _cpu_seconds(row), str(error))
+            continue
+        if isinstance(record, str):
+            log.skip(record, row.line, _cpu_seconds(row))
+        else:
+            records.append(record)
+    return accounted_workload(log, records)
+
+
+def _read_row(row: Row) -> Accounted | str:
+    """The job, or the reason to drop it."""
+    row.check_width()
+    if not row.text("job_id"):
+        raise v.Invalid("job_id is missing")
+    cores = row.checked("num_cores", v.whole)
+    hosts = row.checked("num_hosts", v.count_of(0, limits.UNITS).read)
+    mem = row.checked("max_mem_gb", lambda gib: round(v.number(gib, limits.AMOUNT // 1024) * 1024 * MILLI))
+    # The format writes an absent date as second 0 of 1970.
+    submit, start, finish, eligible = (
+        row.date(f"{event}_time") or None for event in ("submit", "start", "finish", "eligible")
+    )
+    if submit is None or finish is None:
+        return "no submit time" if submit is None else "no finish time"
+    started = max(start or submit, submit)
+    if finish < started:
+        return "finishes before it starts"
+    if not cores:
+        return "no processors"
+    run_s = _readable_duration(row, "run_time")
+    return Accounted(
+        name=row.text("job_id"),
+        arrival_s=eligible or submit + (_readable_duration(row, "ineligible_pend_time") or 0),
+        start_s=started,
+        run_s=finish - started if run_s is None else run_s,
+        cpus=cores,
+        hosts=hosts or 1,
+        mem_mib=mem / MILLI,
+        queue=row.text("queue"),
+    )
+
+
+def _readable_duration(row: Row, column: str) -> float | None:
+    with suppress(v.Invalid):
+        return row.duration(column)
+    return None
+
+
+def _cpu_seconds(row: Row) -> float:
+    with suppress(v.Invalid):
+        return row.checked("num_cores", v.whole) * (row.duration("run_time") or 0)
+    return 0

@@ -1,0 +1,215 @@
+"""The nodes and partitions of a slurm.conf."""
+
+import math
+import re
+from collections.abc import Iterator
+from itertools import product
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from mesowatt.formats import limits
+from mesowatt.formats import values as v
+from mesowatt.formats.files import Source
+from mesowatt_core.cluster import AgentSpec, Cluster
+from mesowatt_core.resources import scalars
+from mesowatt_core.units import MILLI
+
+_PAIR = re.compile(r'(?<!\S)(\w+)\s*=(?:\s*(?!\w+=)(?:"([^"]*)"|(\S+)))?')
+_HOST_PATTERN = r"(?:[^\[\],\s]|\[[^\[\]]*\])++"
+_RANGE = re.compile(r"\s*(\d{1,18})(?:-(\d{1,18}))?\s*")
+_GRES = re.compile(r"([^:]+)((?::[^:]+)*?)(?::(\d{1,12})([KMGTP]?))?", re.IGNORECASE)
+_MOST_FILES = 1000
+
+Pairs = dict[str, str]
+
+
+def read_cluster(source: Source) -> Cluster:
+    config = _Config()
+    for place, pairs in config.statements(source):
+        with v.in_file(place):
+            config.take(place, pairs)
+    if not config.nodes:
+        raise source.error("no NodeName line describes a node")
+    partitions = config.partitions_by_node()
+    present = [node for node in config.nodes.values() if node.name not in config.future]
+    if not present:
+        raise source.error("every node is in state FUTURE")
+    specs = (replace(node, rank=rank, partitions=partitions[node.name]) for rank, node in enumerate(present))
+    notes = [f"{len(config.future):,} nodes in state FUTURE are left out"] if config.future else []
+    if 0 < (unstated := sum(not node.mem for node in present)) < len(present):
+        notes.append(f"{unstated:,} nodes have no RealMemory, so they take no job that asks for memory")
+    return Cluster(agents=tuple(specs), sources=tuple(config.included), notes=tuple(notes))
+
+
+def expand_hosts(hostlist: str) -> list[str]:
+    """The names in a list such as login,rack[1-2]n[01-16,20]."""
+    if re.sub(_HOST_PATTERN, "", hostlist).strip(", \t"):
+        raise v.Invalid(f"the brackets of {v.shown(hostlist)} do not match")
+    hosts: list[str] = []
+    for pattern in re.findall(_HOST_PATTERN, hostlist):
+        parts = re.split(r"[\[\]]", pattern)
+        ranges = [list(map(_read_range, part.split(","))) for part in parts[1::2]]
+        count = math.prod(sum(len(numbers) for numbers, _ in bracket) for bracket in ranges)
+        _check_count(len(hosts) + count)
+        choices = [[part] for part in parts]
+        choices[1::2] = [
+            [str(number).zfill(digits) for numbers, digits in bracket for number in numbers]
+            for bracket in ranges
+        ]
+        hosts += map("".join, product(*choices))
+    return hosts
+
+
+def _read_range(span: str) -> tuple[range, int]:
+    found = _RANGE.fullmatch(span)
+    if not found or int(found[2] or found[1]) < int(found[1]):
+        raise v.Invalid(f"{v.shown(span)} is not a range such as 01-16")
+    return range(int(found[1]), int(found[2] or found[1]) + 1), len(found[1])
+
+
+def _check_count(nodes: int) -> None:
+    if nodes > limits.AGENTS:
+        raise v.Invalid(f"more than the limit of {limits.AGENTS:,} agents")
+
+
+class _Config:
+    def __init__(self) -> None:
+        self.nodes: dict[str, AgentSpec] = {}
+        self.future: set[str] = set()
+        self.included: list[str] = []
+        self._cluster_name = ""
+        self._defaults: dict[str, Pairs] = {"nodename": {}, "partitionname": {}}
+        self._partitions: list[tuple[str, Pairs]] = []
+        self._node_sets: dict[str, Pairs] = {}
+
+    def statements(self, source: Source, depth: int = 0) -> Iterator[tuple[str, Pairs]]:
+        """The key=value pairs of each line, with its place, through included files."""
+        for number, line in _logical_lines(source):
+            if not (include := re.fullmatch(r"include\s+(.+)", line, re.IGNORECASE)):
+                pairs = {key.lower(): quoted or bare for key, quoted, bare in _PAIR.findall(line)}
+                yield f"{source.path}: line {number}", pairs
+                continue
+            if depth >= limits.NESTING or len(self.included) >= _MOST_FILES:
+                raise source.error("Include: files include each other in a loop, or too many", number)
+            path = self._included_path(source, include[1], number)
+            self.included.append(str(path))
+            if path.stat().st_size:
+                yield from self.statements(Source(path), depth + 1)
+
+    def _included_path(self, source: Source, written: str, line: int) -> Path:
+        """A copy of the configuration is rarely where it was written for, so look beside it too."""
+        path = Path(written.strip('"').replace("%c", self._cluster_name))
+        for candidate in (source.path.parent / path, source.path.parent / path.name):
+            if candidate.is_file():
+                return candidate
+        raise source.error(f"Include: {path} is not there; copy it beside this file", line)
+
+    def take(self, place: str, pairs: Pairs) -> None:
+        key = next(iter(pairs), "")
+        if key in self._defaults and pairs[key].upper() == "DEFAULT":
+            self._defaults[key] |= pairs
+        elif key == "nodename":
+            self._add_nodes(self._defaults[key] | pairs)
+        elif key == "partitionname":
+            self._partitions.append((place, self._defaults[key] | pairs))
+        elif key == "nodeset":
+            self._node_sets[pairs[key]] = pairs
+        elif key == "clustername":
+            self._cluster_name = pairs[key]
+
+    def _add_nodes(self, pairs: Pairs) -> None:
+        node = _read_node(pairs)
+        with v.within("NodeName"):
+            names = expand_hosts(v.name(pairs["nodename"]))
+            _check_count(len(self.nodes) + len(names))
+            for name in names:
+                if name in self.nodes:
+                    raise v.Invalid(f"duplicate node {v.shown(name)}")
+                self.nodes[name] = replace(node, name=name)
+        if pairs.get("state", "").upper() == "FUTURE":
+            self.future.update(names)
+
+    def partitions_by_node(self) -> dict[str, tuple[str, ...]]:
+        member_of: dict[str, tuple[str, ...]] = dict.fromkeys(self.nodes, ())
+        for place, pairs in self._partitions:
+            with v.in_file(place), v.within("Nodes"):
+                for name in dict.fromkeys(self._members(pairs.get("nodes", ""))):
+                    if name not in self.nodes:
+                        raise v.Invalid(f"no NodeName line describes {v.shown(name)}")
+                    member_of[name] += (pairs["partitionname"],)
+        return member_of
+
+    def _members(self, hostlist: str) -> Iterator[str]:
+        for name in dict.fromkeys(expand_hosts(hostlist)):
+            if name.upper() == "ALL":
+                yield from self.nodes
+            elif node_set := self._node_sets.get(name):
+                listed = node_set.get("nodes", "")
+                yield from self.nodes if listed.upper() == "ALL" else expand_hosts(listed)
+                for node in self.nodes.values() if node_set.get("feature") else ():
+                    if node_set["feature"] in node.attributes.get("features", "").split(","):
+                        yield node.name
+            else:
+                yield name
+
+
+def _logical_lines(source: Source) -> Iterator[tuple[int, str]]:
+    """Lines without comments, joined where one ends in a backslash."""
+    parts: list[str] = []
+    for number, line in enumerate(source.lines(), 1):
+        content = re.split(r"(?<!\\)#", line, maxsplit=1)[0].rstrip()
+        parts.append(content.removesuffix("\\"))
+        if not content.endswith("\\"):
+            if joined := "".join(parts).strip():
+                yield number + 1 - len(parts), joined
+            parts = []
+    if parts:
+        yield number + 1 - len(parts), "".join(parts).strip()
+
+
+def _read_node(pairs: Pairs) -> AgentSpec:
+    def count(key: str, absent: int = 1) -> int:
+        cell = pairs.get(key.lower())
+        with v.within(key):
+            return (
+                absent
+                if cell is None
+                else v.whole(int(cell) if re.fullmatch(r"-?\d{1,18}", cell) else cell, 1)
+            )
+
+    sockets = count("Boards") * count("SocketsPerBoard") if "socketsperboard" in pairs else count("Sockets")
+    cpus = (
+        count("CPUs", 0) or count("Procs", 0) or sockets * count("CoresPerSocket") * count("ThreadsPerCore")
+    )
+    with v.within("Gres"):
+        gpus, models, other = _read_gres(pairs.get("gres", ""))
+    features = pairs.get("features") or pairs.get("feature")
+    return AgentSpec(
+        name="",
+        cpus=v.amount(cpus),
+        mem=count("RealMemory", 0) * MILLI,
+        gpus=gpus,
+        gpu_model="+".join(models),
+        other=scalars(other),
+        attributes={"features": features} if features else {},
+    )
+
+
+def _read_gres(gres: str) -> tuple[int, list[str], dict[str, int]]:
+    """GPUs, their models and further resources from text such as gpu:a100:4,mic:2."""
+    gpus = 0
+    models: list[str] = []
+    other: dict[str, int] = {}
+    for item in filter(None, re.sub(r"\([^()]*\)", "", gres).split(",")):
+        found = _GRES.fullmatch(item)
+        if not found or re.search(r":-\d", item):
+            raise v.wrong(item, "NAME[:TYPE][:COUNT]")
+        name, details = found[1], found[2].split(":")[1:]
+        count = int(found[3] or 1) * 1024 ** " KMGTP".index((found[4] or " ").upper())
+        if name.lower() == "gpu":
+            gpus += count
+            models += [model for model in details if model not in (*models, "no_consume")]
+        elif "no_consume" not in details and name not in v.BUILT_IN_RESOURCES:
+            other[name] = other.get(name, 0) + v.amount(min(count, limits.AMOUNT))
+    return v.whole(gpus, 0, limits.GPUS), models, other
