@@ -1,0 +1,1 @@
+"""Running tasks as real commands. Emulated tasks need no executor: the state machine times them."""

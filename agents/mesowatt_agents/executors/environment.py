@@ -1,0 +1,53 @@
+"""What a task is told about itself, through placeholders and environment variables."""
+
+import secrets
+from collections.abc import Mapping
+from pathlib import Path
+
+from mesowatt_core.cluster import AgentSpec
+from mesowatt_core.errors import InputError
+from mesowatt_core.messages.local import Spawn
+from mesowatt_core.units import MILLI, show_milli
+
+_DEVICES = "CUDA_VISIBLE_DEVICES"
+
+
+def device_names(agent: AgentSpec, inherited: Mapping[str, str]) -> list[str]:
+    """CUDA's name for each of the agent's GPUs. An agent that was confined to some passes on only those."""
+    if _DEVICES not in inherited:
+        return [str(number) for number in range(agent.gpus)]
+    names = inherited[_DEVICES].replace(",", " ").split()
+    if len(names) < agent.gpus:
+        raise InputError(f"agent {agent.name} has {agent.gpus} GPUs, but {_DEVICES} names only {len(names)}")
+    return names[: agent.gpus]
+
+
+def placeholders(spawn: Spawn, sandbox: Path, devices: list[str]) -> dict[str, str]:
+    held = spawn.task.resources
+    return {
+        "cmd": spawn.cmd,
+        "image": spawn.image,
+        "cpus": show_milli(held.cpus),
+        "mem": str(-(-held.mem // MILLI)),
+        "gpus": ",".join(name for name, share in zip(devices, held.gpus, strict=False) if share),
+        "name": f"mesowatt-{secrets.token_hex(8)}",
+        "sandbox": str(sandbox),
+    }
+
+
+def environment(
+    spawn: Spawn, values: Mapping[str, str], has_gpus: bool, inherited: Mapping[str, str]
+) -> dict[str, str]:
+    # The agent's own MESOWATT_ variables hold its token and its broker's password.
+    kept = {name: value for name, value in inherited.items() if not name.startswith("MESOWATT_")}
+    return kept | {
+        "MESOWATT_TASK": spawn.task_id,
+        "MESOWATT_HOST": spawn.task.host,
+        "MESOWATT_UNITS": str(spawn.task.units),
+        "MESOWATT_CPUS": values["cpus"],
+        "MESOWATT_MEM": values["mem"],
+        "MESOWATT_SANDBOX": values["sandbox"],
+        "PWD": values["sandbox"],
+        "OMP_NUM_THREADS": str(max(1, spawn.task.resources.cpus // MILLI)),
+        **({_DEVICES: values["gpus"]} if has_gpus else {}),
+    }

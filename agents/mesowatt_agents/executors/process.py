@@ -1,0 +1,152 @@
+"""Runs tasks as real commands, each in its own folder and process group, under a keeper."""
+
+import asyncio
+import os
+import shutil
+import signal
+import sys
+from asyncio.subprocess import DEVNULL, PIPE, Process
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import count
+from pathlib import Path
+
+from mesowatt_agents.executors.environment import device_names, environment, placeholders
+from mesowatt_agents.executors.wrapper import Wrapper
+from mesowatt_core.cluster import AgentSpec
+from mesowatt_core.errors import InputError, MesowattError
+from mesowatt_core.messages.agent import KILL_GRACE_US, KillTasks
+from mesowatt_core.messages.local import Exited, Spawn, Spawned
+from mesowatt_core.units import SECOND_US
+
+_KEEPER = (sys.executable, "-I", "-S", str(Path(__file__).with_name("keeper.py")))
+
+
+@dataclass
+class _Kept:
+    watcher: "asyncio.Task[None]" = field(init=False)
+    keeper: Process | None = None
+    grace_us: int | None = None  # the shortest that a kill has given it
+
+    def kill(self, grace_us: int) -> None:
+        # A later kill with no shorter a grace would end later, so it changes nothing.
+        if self.grace_us is None or grace_us < self.grace_us:
+            self.grace_us = grace_us
+            self.tell_keeper()
+
+    def tell_keeper(self) -> None:
+        pipe = self.keeper.stdin if self.keeper else None
+        if pipe and self.grace_us is not None and not pipe.is_closing():
+            pipe.write(f"{self.grace_us / SECOND_US}\n".encode())
+
+
+class ProcessExecutor:
+    """Answers each `Spawn` with one `Exited`, after a `Spawned` if the command could be started."""
+
+    def __init__(self, agents: Sequence[AgentSpec], sandboxes: Path, wrapper: Wrapper) -> None:
+        if os.name != "posix":
+            raise InputError("--executor process needs Linux or macOS; on Windows, use WSL")
+        self._devices = {agent.name: device_names(agent, os.environ) for agent in agents}
+        self._wrapper = Wrapper(
+            _located("--wrapper", wrapper.start), _located("--wrapper-stop", wrapper.stop)
+        )
+        self._sandboxes = sandboxes.absolute()
+        self._sandboxes.mkdir(parents=True, exist_ok=True)
+        self._tasks: dict[str, _Kept] = {}
+        self._emit: Callable[[Spawned | Exited], object] = lambda _: None
+
+    def start(self, emit: Callable[[Spawned | Exited], object]) -> None:
+        self._emit = emit
+
+    def handle(self, message: Spawn | KillTasks) -> None:
+        if isinstance(message, KillTasks):
+            for kept in filter(None, map(self._tasks.get, message.task_ids)):
+                kept.kill(message.grace_us)
+        elif message.task_id not in self._tasks:
+            kept = self._tasks[message.task_id] = _Kept()
+            kept.watcher = asyncio.create_task(self._watch(message, kept))
+
+    async def close(self) -> None:
+        """End every task, and report nothing more."""
+        self._emit = lambda _: None
+        self.handle(KillTasks(list(self._tasks), KILL_GRACE_US))
+        await asyncio.gather(*(kept.watcher for kept in self._tasks.values()))
+
+    async def _watch(self, spawn: Spawn, kept: _Kept) -> None:
+        try:
+            code = await self._run(spawn, kept)
+            exited = _exited(spawn.task_id, code)
+        except (MesowattError, OSError, ValueError) as error:  # ValueError: a NUL in the command
+            exited = Exited(spawn.task_id, None, str(error))
+        del self._tasks[spawn.task_id]
+        self._emit(exited)
+
+    async def _run(self, spawn: Spawn, kept: _Kept) -> int:
+        if kept.grace_us is not None:
+            raise MesowattError("killed during launch")
+        sandbox = self._new_sandbox(spawn.task_id)
+        devices = self._devices.get(spawn.task.host, [])
+        values = placeholders(spawn, sandbox, devices)
+        start, stop = self._wrapper.fill(values)
+
+        async def new_keeper(command: list[str], pipe: int) -> Process:
+            return await asyncio.create_subprocess_exec(
+                *(*_KEEPER, str(len(stop)), *stop, *command),
+                stdin=pipe,
+                stdout=pipe,
+                stderr=DEVNULL,  # or whoever reads the agent's would wait for the keeper too
+                cwd=sandbox,
+                env=environment(spawn, values, bool(devices), os.environ),
+                start_new_session=True,  # out of reach of what is aimed at the agent's process group
+            )
+
+        keeper = kept.keeper = await new_keeper(start, PIPE)
+        kept.tell_keeper()
+        said = await self._listen(spawn.task_id, keeper)
+        if "failed" in said:
+            raise MesowattError(said["failed"])
+        if "exited" in said:
+            return int(said["exited"])
+        if "started" in said:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(int(said["started"]), signal.SIGKILL)
+            await (await new_keeper([], DEVNULL)).wait()
+        raise MesowattError(f"the task's keeper process died with status {keeper.returncode}")
+
+    async def _listen(self, task_id: str, keeper: Process) -> dict[str, str]:
+        assert keeper.stdout
+        said = {}
+        async for line in keeper.stdout:
+            word, _, said[word] = line.decode(errors="replace").strip().partition(" ")
+            if word == "started":
+                self._emit(Spawned(task_id))
+        await keeper.wait()
+        return said
+
+    def _new_sandbox(self, task_id: str) -> Path:
+        """A folder that did not exist: task ids recur from run to run, and earlier output is kept."""
+        if "/" in task_id:
+            raise MesowattError("a task id with a slash cannot name a sandbox")
+        names = (f"{task_id}+{number}" if number > 1 else task_id for number in count(1))
+        while True:
+            sandbox = self._sandboxes / next(names)
+            with suppress(FileExistsError):
+                sandbox.mkdir(parents=True)
+                return sandbox
+
+
+def _located(flag: str, command: tuple[str, ...]) -> tuple[str, ...]:
+    """The command with its program's full path, since it will run in another folder."""
+    if not command or "{" in command[0]:
+        return command
+    program = shutil.which(command[0])
+    if program is None:
+        raise InputError(f"{flag}: there is no program {command[0]!r} on this host")
+    return (os.path.abspath(program), *command[1:])
+
+
+def _exited(task_id: str, code: int) -> Exited:
+    if code < 0:  # numbered as a shell would
+        return Exited(task_id, 128 - code, f"ended by signal {-code}")
+    return Exited(task_id, code, f"exit status {code}" if code else "")

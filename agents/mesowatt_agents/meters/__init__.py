@@ -1,0 +1,1 @@
+"""Measured power. Modelled power needs no meter: the state machine computes it."""

@@ -1,0 +1,62 @@
+"""The options that make an agent run real commands and measure real power."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from mesowatt.options import option
+from mesowatt_core.errors import InputError, suggestion
+
+if TYPE_CHECKING:
+    from mesowatt_agents.executors.process import ProcessExecutor
+    from mesowatt_agents.executors.wrapper import Wrapper
+    from mesowatt_agents.meters.rapl import RaplMeter
+    from mesowatt_core.cluster import AgentSpec
+
+
+@dataclass(frozen=True, kw_only=True)
+class HostOptions:
+    executor: str = option("emulated", "With process, tasks run their cmd for real.", "emulated|process")
+    sandboxes: str | None = option(None, "Where each real task gets a folder, with its output.", "DIR")
+    wrapper: str | None = option(None, "Run tasks through this: 'docker run {image} sh -c {cmd}'.", "COMMAND")
+    wrapper_stop: str | None = option(None, "Run this after each task: 'docker rm -f {name}'.", "COMMAND")
+    power_meter: str = option("model", "With rapl, power is measured and caps are real.", "model|rapl")
+    powercap_root: str = option("/sys/class/powercap", "Where rapl finds the kernel's files.", "DIR")
+
+    def __post_init__(self) -> None:
+        for flag, value, known in (
+            ("--executor", self.executor, ("emulated", "process")),
+            ("--power-meter", self.power_meter, ("model", "rapl")),
+        ):
+            if value not in known:
+                raise InputError(f"{flag}: there is no {value!r}; {suggestion(value, known)}")
+        if self.executor == "process":
+            self._parsed_wrapper()
+        elif self.wrapper or self.wrapper_stop or self.sandboxes:
+            raise InputError("--wrapper, --wrapper-stop and --sandboxes need --executor process")
+
+    def make_executor(self, agents: "Sequence[AgentSpec]", sandboxes: Path) -> "ProcessExecutor | None":
+        """None if tasks are emulated. `sandboxes` is the folder to use unless the user named one."""
+        if self.executor != "process":
+            return None
+        from mesowatt_agents.executors.process import ProcessExecutor
+
+        return ProcessExecutor(agents, Path(self.sandboxes or sandboxes), self._parsed_wrapper())
+
+    def make_meter(self, agents: "Sequence[AgentSpec]") -> "RaplMeter | None":
+        """None if power is modelled. It changes nothing on the machine until it is given a cap."""
+        if self.power_meter != "rapl":
+            return None
+        if len(agents) != 1:
+            raise InputError(
+                f"--power-meter rapl measures a whole machine, so it needs one agent there, not {len(agents)}"
+            )
+        from mesowatt_agents.meters.rapl import RaplMeter
+
+        return RaplMeter(agents[0], Path(self.powercap_root))
+
+    def _parsed_wrapper(self) -> "Wrapper":
+        from mesowatt_agents.executors.wrapper import Wrapper
+
+        return Wrapper.parse(self.wrapper, self.wrapper_stop)
