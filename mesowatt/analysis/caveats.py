@@ -12,10 +12,10 @@ _EARLY_ENDS = {"until": "was stopped by --until", "interrupted": "was interrupte
 
 
 def caveats(database: Database, summary: dict[str, Any]) -> list[str]:
-    return [*_about_the_trace(database), *_about_jobs(database, summary), *_about_agents(database, summary)]
+    return [*about_the_trace(database), *_about_jobs(database, summary), *_about_agents(database, summary)]
 
 
-def _about_the_trace(database: Database) -> Iterator[str]:
+def about_the_trace(database: Database) -> Iterator[str]:
     pieces, trace = database.pieces, database.pieces.trace
     yield from database.notes
     if trace.torn_line:
@@ -65,7 +65,7 @@ def _about_agents(database: Database, summary: dict[str, Any]) -> Iterator[str]:
         if blind:
             yield f"some agents' draw is not known for {_seconds(blind)} in all, and counts as 0 W"
     elif summary["power"] == "unknown" and database.has("power"):
-        unknown = [row["host"] for row in database.rows("SELECT host FROM agents WHERE power = 'unknown'")]
+        unknown = [row["host"] for row in database.rows("FROM _unmetered")]
         yield f"energy is unknown, because there are no power figures for {_some(unknown)}"
     for tariff in database.pieces.read(events.Tariff):
         figure = "emissions are" if tariff.name == "carbon" else "the energy cost is"

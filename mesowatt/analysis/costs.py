@@ -86,7 +86,7 @@ def _bills(hours: dict[int, list[Use]], plans: dict[str, float]) -> Iterator[Hou
 
 
 def _covered(uses: list[Use], plans: dict[str, float]) -> float:
-    """What one hour's commitments are worth at on-demand prices: family plans first, deepest discount first."""
+    """What an hour's commitments cover, at on-demand prices. Family plans and deep discounts go first."""
     uncovered = {use: use.hours for use in uses}
     worth = 0.0
     for plan in sorted(plans, key=lambda plan: plan == CROSS_FAMILY):

@@ -38,13 +38,14 @@ class Database:
         self._connection = duckdb.connect(config=_SETTINGS | {"temp_directory": str(self.scratch / "spill")})
         weakref.finalize(self, _discard, self._connection, self.scratch)
         self._built: set[str] = set()
+        self.source = source
         self.imported = source.is_dir()
         self.notes: list[str] = []
         if self.imported:
             from mesowatt.analysis.elektron import convert
 
-            logs, source = source, self.scratch / "elektron"
-            self.notes = convert(logs, source)
+            source = self.scratch / "elektron"
+            self.notes = convert(self.source, source)
         self.pieces = Trace(source).split(self.scratch)
         self.started = self.pieces.read(RunStarted)[0]
         # Elektron's logs do not say when a task ends.

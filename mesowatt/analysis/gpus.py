@@ -20,8 +20,8 @@ _COPY = re.compile(r"(.*)~\d+", re.DOTALL)  # the name that --fill gives to a co
 # In order of time: agents join, tasks end, tasks launch, agents leave.
 _CHANGES = """
 SELECT * EXCLUDE (step) FROM (
-    SELECT joined AS t, 0 AS step, host, 0 AS sign, cpus, list_resize([]::DOUBLE[], gpus::BIGINT, 1) AS shares,
-        gpu_model
+    SELECT joined AS t, 0 AS step, host, 0 AS sign, cpus,
+        list_resize([]::DOUBLE[], gpus::BIGINT, 1) AS shares, gpu_model
     FROM agents
     UNION ALL SELECT released, 1, host, 1, cpus, gpu_shares, NULL FROM tasks WHERE released IS NOT NULL
     UNION ALL SELECT launched, 2, host, -1, cpus, gpu_shares, NULL FROM tasks
@@ -29,24 +29,13 @@ SELECT * EXCLUDE (step) FROM (
 ) SEMI JOIN (FROM agents WHERE gpus > 0) USING (host)
 ORDER BY t, step"""
 _ARRIVALS = """
-WITH draws AS (
-    SELECT t, sum(sum(change)) OVER (ORDER BY t) / 1e6 AS watts
-    FROM (
-        SELECT "at" AS t,
-            (1e6 * watts)::BIGINT - lag((1e6 * watts)::BIGINT, 1, 0) OVER (PARTITION BY host ORDER BY seq) AS change
-        FROM (
-            SELECT host, "at", watts, seq FROM power
-            UNION ALL SELECT host, "left", 0, NULL FROM agents WHERE NOT stayed
-        )
-    )
-    WHERE NOT EXISTS (FROM agents WHERE power = 'unknown')
-    GROUP BY t
-), arrivals AS (
+WITH arrivals AS (
     SELECT t, lead(t, 1, run_end() + 1) OVER (ORDER BY t) AS next,
         sum(sum(count * units * (1000 * gpus)::BIGINT)) OVER (ORDER BY t) AS arrived
     FROM entries GROUP BY t
 )
-SELECT a.t, a.next, a.arrived, d.watts FROM arrivals a ASOF LEFT JOIN draws d ON a.next > d.t ORDER BY a.t"""
+SELECT a.t, a.next, a.arrived, d.watts
+FROM arrivals a ASOF LEFT JOIN _cluster_draw d ON a.next > d.t ORDER BY a.t"""
 
 
 class Sample(Struct):
@@ -81,7 +70,7 @@ class Target:
             self.jobs += count
             if devices:
                 by_shape[share, devices, models].append((cpus, count))
-        # For each shape of GPU request: the CPUs that its classes ask for, and how many jobs ask at most that.
+        # For each shape of GPU request: the CPUs that its classes ask for, and how many jobs ask no more.
         self._shapes = [
             (shape, sorted(cpus for cpus, _ in asks), [0, *accumulate(count for _, count in sorted(asks))])
             for shape, asks in by_shape.items()

@@ -11,6 +11,17 @@ if TYPE_CHECKING:
     from mesowatt.analysis.database import Database
 
 
+def trace_source(path: Path) -> Path:
+    """The trace file that a path stands for, or the path itself if it holds Elektron's logs."""
+    if not path.exists():
+        raise InputError(f"{path}: no such run folder or trace file")
+    if (path / "trace.jsonl").is_file():
+        return path / "trace.jsonl"
+    if path.is_dir() and not any([*path.glob("*_schedTrace.log"), *path.glob("*.pcplog")]):
+        raise InputError(f"{path}: not a run folder: it holds neither trace.jsonl nor Elektron's logs")
+    return path
+
+
 class Run:
     """A run folder, a trace file, or a folder of Elektron's logs.
 
@@ -18,13 +29,8 @@ class Run:
     """
 
     def __init__(self, folder: Path | str) -> None:
-        path = Path(folder)
-        if not path.exists():
-            raise InputError(f"{path}: no such run folder or trace file")
-        self.folder = path if path.is_dir() else path.parent
-        self._source = path / "trace.jsonl" if (path / "trace.jsonl").is_file() else path
-        if self._source.is_dir() and not any([*path.glob("*_schedTrace.log"), *path.glob("*.pcplog")]):
-            raise InputError(f"{path}: not a run folder: it holds neither trace.jsonl nor Elektron's logs")
+        self._source = trace_source(Path(folder))
+        self.folder = self._source if self._source.is_dir() else self._source.parent
 
     def __repr__(self) -> str:
         return f"Run({str(self.folder)!r})"

@@ -58,7 +58,8 @@ WITH rates AS (
         FROM (SELECT unnest(times) AS t, unnest("values") AS rate FROM tariff WHERE seq = {seq})
     )
 )
-SELECT fsum(p.watts * (b.so_far - a.so_far + b.rate * (p.t + p.seconds - b.t) - a.rate * (p.t - a.t))) AS total
+SELECT fsum(p.watts * (b.so_far - a.so_far + b.rate * (p.t + p.seconds - b.t) - a.rate * (p.t - a.t)))
+    AS total
 FROM cluster_power p
 ASOF JOIN rates a ON p.t >= a.t
 ASOF JOIN rates b ON p.t + p.seconds >= b.t"""
@@ -142,7 +143,7 @@ def _power(database: Database, capacity: Row) -> Row:
     figures: Row = dict.fromkeys(
         ("energy_j", "peak_watts", "mean_watts", "p95_watts", "emissions_g", "energy_cost")
     )
-    if "unknown" in sources:
+    if "unknown" in sources or database.rows("FROM _unmetered"):
         return figures | {"power": "unknown"}
     figures |= database.row(_POWER)
     for seq, tariff in enumerate(database.pieces.read(events.Tariff), 1):

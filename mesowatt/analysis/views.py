@@ -31,7 +31,7 @@ class Computed(NamedTuple):
 
 @functools.cache
 def catalogue() -> dict[str, Sql | Computed]:
-    """Every view but the events' own. A name with a leading underscore is a step on the way, not for users."""
+    """Every view but the events' own. A name with a leading underscore is not for users."""
     views: dict[str, Sql | Computed] = {}
     for file in sorted((resources.files(__package__) / "sql").iterdir(), key=lambda file: file.name):
         _, *parts = _HEADING.split(file.read_text(encoding="utf-8"))

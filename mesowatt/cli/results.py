@@ -8,21 +8,102 @@ from typing import Annotated
 import typer
 
 from mesowatt.cli.options import JsonOption
+from mesowatt.terminal import printable, warn
+from mesowatt_core.errors import InputError
 
-RunArgument = Annotated[Path, typer.Argument(metavar="RUN", help="A run folder, or a trace file.")]
+RunArgument = Annotated[
+    Path, typer.Argument(metavar="RUN", help="A run folder, a trace file, or a folder of Elektron's logs.")
+]
+_FORMATS = (
+    "tasks, jobs, power, colocation, hourly-cost, parquet, perfetto, batsim, jedule, moldable-csv "
+    "or elektron."
+)
 
 
-def analyze(run: RunArgument, as_json: JsonOption = False) -> None:
-    """Recompute a run's summary from its trace."""
+def analyze(
+    run: RunArgument,
+    as_json: JsonOption = False,
+    rows: Annotated[int, typer.Option(min=0, metavar="N", help="The most rows in each table.")] = 20,
+) -> None:
+    """Recompute a run's summary from its trace, with tables by host, class, kind and job."""
     from mesowatt.analysis.run import Run
-    from mesowatt.cli.tables import print_summary
+    from mesowatt.cli.tables import print_details, print_summary
 
-    print(json.dumps(Run(run).summary, indent=2)) if as_json else print_summary(Run(run))
+    results = Run(run)
+    if as_json:
+        print(json.dumps(results.summary, indent=2))
+        for warning in results.warnings:
+            warn(warning)
+    else:
+        print_summary(results)
+        print_details(results, rows)
 
 
-def export(run: RunArgument, format: Annotated[str, typer.Option()] = "tasks") -> None:
-    """Write a run in another format."""
-    from mesowatt.analysis.exports.sheets import tasks
+def check(run: Annotated[Path, typer.Argument(metavar="RUN", help="A run folder or a trace file.")]) -> None:
+    """Audit a trace. Exits with status 1 and names the first broken invariant."""
     from mesowatt.analysis.run import Run
 
-    tasks(Run(run)._database, sys.stdout)
+    Run(run).check()
+    print(f"{printable(str(run))}: ok, every invariant holds")
+
+
+def export(
+    run: RunArgument,
+    format: Annotated[str, typer.Option(metavar="NAME", help=_FORMATS)] = "tasks",
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="[default: standard output]")] = None,
+    view: Annotated[str | None, typer.Option(metavar="NAME", help="For parquet.  [default: tasks]")] = None,
+) -> None:
+    """Write a run as CSV, as Parquet, or for another tool."""
+    import shutil
+
+    from mesowatt.analysis import exports
+    from mesowatt.analysis.caveats import about_the_trace
+    from mesowatt.analysis.database import Database
+    from mesowatt.analysis.run import trace_source
+
+    name, database = format.lower(), Database(trace_source(run))
+    if out is None:
+        if name == "parquet" and sys.stdout.isatty():
+            raise InputError("parquet is not text; give --out FILE")
+        exports.export(database, name, sys.stdout.buffer, view)
+    elif out.exists() and out.samefile(database.source):
+        raise InputError(f"{out}: this is the trace itself; give another --out")
+    else:
+        # By way of a scratch file, so that a failure leaves an earlier export as it was.
+        with (database.scratch / "export").open("w+b") as whole:
+            exports.export(database, name, whole, view)
+            whole.seek(0)
+            out.parent.mkdir(parents=True, exist_ok=True)
+            with out.open("wb") as target:
+                shutil.copyfileobj(whole, target)
+    for warning in about_the_trace(database):
+        warn(warning)
+
+
+def query(
+    run: RunArgument,
+    sql: Annotated[str, typer.Argument(metavar="[SQL]", help="A SELECT over the views.")] = "SHOW TABLES",
+    as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV.")] = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Ask a run a question in DuckDB's SQL. With no SQL, list the views."""
+    from mesowatt.analysis.caveats import about_the_trace
+    from mesowatt.analysis.database import Database, as_dicts
+    from mesowatt.analysis.exports.sheets import write_csv
+    from mesowatt.analysis.run import trace_source
+    from mesowatt.cli.tables import print_table
+
+    if as_csv and as_json:
+        raise InputError("give --csv or --json, not both")
+    database = Database(trace_source(run))
+    names, rows = database.ask(sql)
+    if as_csv:
+        write_csv(sys.stdout, names, rows)
+    elif as_json:
+        import msgspec
+
+        print(msgspec.json.Encoder(decimal_format="number").encode(as_dicts((names, rows))).decode())
+    else:
+        print_table(names, list(rows), exact=True)
+    for warning in about_the_trace(database):
+        warn(warning)

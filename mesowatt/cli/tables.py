@@ -10,6 +10,26 @@ if TYPE_CHECKING:
     from mesowatt.analysis.run import Run
 
 _RESOURCES = {"cpus": "CPUs", "mem": "memory", "gpus_touched": "GPUs touched", "gpu_share": "GPU share"}
+_DETAILS = (
+    ("Hosts", "hosts", ""),
+    ("Power classes", "classes", "WHERE EXISTS (FROM agents WHERE power_class <> '')"),
+    ("Kinds (energy above idle)", "kinds", ""),
+    (
+        "Jobs that used most energy (above idle)",
+        "job_energy",
+        "WHERE energy_j > 0 ORDER BY energy_j DESC, job",
+    ),
+    ("Kinds that ran side by side", "kind_colocation", ""),
+    (
+        "Allocation over time (means)",
+        "allocation_tenths",
+        "WHERE coalesce(cpus_ratio, mem_ratio) IS NOT NULL",
+    ),
+    ("Offers", "offers", ""),
+    ("Hosts at the run's end", "host_allocation", "WHERE EXISTS (FROM tasks WHERE state = 'running')"),
+    ("Jobs that cost most", "job_costs", "WHERE cost > 0 ORDER BY cost DESC, job"),
+    ("Savings plans that would have cost least", "best_commitments", ""),
+)
 
 
 def print_summary(run: "Run") -> None:
@@ -28,13 +48,26 @@ def print_summary(run: "Run") -> None:
         warn(warning)
 
 
-def print_table(names: Sequence[str], rows: Sequence[Sequence[Any]], title: str = "") -> None:
-    """Columns are as wide as they need to be, so that no name or digit is ever cut."""
+def print_details(run: "Run", most: int) -> None:
+    """The tables that follow the summary. Those with no rows, and columns with no values, are left out."""
+    for title, view, order in _DETAILS if most else ():
+        rows = run.query(f"FROM {view} {order} LIMIT {most + 1}")
+        names = [name for name in rows[0] if any(row[name] not in (None, "") for row in rows)] if rows else []
+        if rows:
+            print_table(names, [[row[name] for name in names] for row in rows[:most]], title)
+        if len(rows) > most:
+            print(f"... the rest are in the view {view}")
+
+
+def print_table(
+    names: Sequence[str], rows: Sequence[Sequence[Any]], title: str = "", exact: bool = False
+) -> None:
+    """Columns are as wide as they need to be, so that nothing is cut. Floats are rounded unless `exact`."""
     from rich.cells import cell_len
 
     if title:
         print(f"\n{title}")
-    lines = [[_cell(value) for value in row] for row in (names, *rows)]
+    lines = [[_cell(value, exact) for value in row] for row in (names, *rows)]
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
     numeric = [any(isinstance(row[at], int | float) for row in rows) for at in range(len(names))]
     lines.insert(1, ["-" * width for width in widths])
@@ -44,11 +77,11 @@ def print_table(names: Sequence[str], rows: Sequence[Sequence[Any]], title: str 
         print("  ".join(gap + text if right else text + gap for text, gap, right in cells).rstrip())
 
 
-def _cell(value: Any) -> str:
+def _cell(value: Any, exact: bool = False) -> str:
     if value is None:
         return "-"
     if isinstance(value, float):
-        return _number(value)
+        return f"{value:.14g}" if exact else _number(value)
     return printable(str(value)).replace("\n", "\\n")
 
 
@@ -66,7 +99,12 @@ def _time_lines(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
     if len(summary["frameworks"]) == 1:
         yield "Policy", _cell(next(iter(summary["frameworks"].values()))["policy"])
     always = ("submitted", "finished")
-    yield "Jobs", ", ".join(f"{n:,} {state}" for state, n in summary["jobs"].items() if n or state in always)
+    yield (
+        "Jobs",
+        ", ".join(
+            f"{n:,} {state}" for state, n in summary["jobs"].items() if n or (n == 0 and state in always)
+        ),
+    )
     yield "Makespan", _amount(summary["makespan_s"], "s")
     if plan := summary["plan"]:
         for label, prefix in (("Lower bound", ""), ("Strong lower bound", "strong_")):

@@ -31,11 +31,11 @@ class TraceWriter:
         self.add("instance_ended", end + 1e-7, host=host, reason=reason)
 
     def power(self, host, *steps):
-        """Steps of (time, watts). Each carries the agent's own count of joules."""
+        """Steps of (time, watts). Each carries the agent's own count of joules, and its demand."""
         energy, before = 0, (0, 0)
         for at, watts in steps:
             energy += (at - before[0]) * before[1]
-            self.add("power", at, host=host, at=at, watts=watts, energy=energy)
+            self.add("power", at, host=host, at=at, watts=watts, energy=energy, demand=watts - steps[0][1])
             before = (at, watts)
 
     def submit(self, name, t=0, cpus=1, mem=100, framework="f", **fields):
@@ -55,7 +55,8 @@ class TraceWriter:
     def job(self, name, host, start, end=None, state="finished", submit=0, entry=None, **fields):
         """A job of one task, from its submission to its end."""
         shared = {key: fields[key] for key in ("kind", "cpus", "mem", "framework") if key in fields}
-        self.submit(name, submit, **shared, **entry or {})
+        duration = None if end is None else end - start
+        self.submit(name, submit, duration=duration, **shared, **entry or {})
         self.task(name, host, start, end, state, submit=submit, **fields)
         if end is not None:
             self.add("job_ended", end, framework=fields.get("framework", "f"), job=name, state=state)

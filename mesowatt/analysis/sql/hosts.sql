@@ -1,6 +1,7 @@
 -- table agents: one row for each agent, in the order of the offers
 SELECT a.host, a.power_class, a.cpus, a.mem, a.gpus, a.gpu_model, a.power, a.watts, a.idle_watts,
-    0.0::DOUBLE AS gpu_watts, a.price_per_hour, a.t AS joined, coalesce(e.t, run_end()) AS "left",
+    coalesce(a.device_power['gpu_max_watts'] - a.device_power['gpu_idle_watts'], 0) AS gpu_watts,
+    a.price_per_hour, a.t AS joined, coalesce(e.t, run_end()) AS "left",
     coalesce(e.reason, 'run ended') = 'run ended' AS stayed, a.seq
 FROM agent_registered a LEFT JOIN instance_ended e USING (host)
 ORDER BY a.seq
@@ -50,6 +51,21 @@ SELECT t, seconds, cpus, mem, gpus, cpus_held, mem_held, gpus_touched, gpus_held
     gpus_touched / nullif(gpus, 0) AS gpus_touched_ratio, gpus_held / nullif(gpus, 0) AS gpu_share_ratio
 FROM levels ORDER BY t
 
+-- view allocation_tenths: the mean of the four ratios in each tenth of `span`
+WITH tenths AS (
+    SELECT start + ("end" - start) * n / 10 AS low, start + ("end" - start) * (n + 1) / 10 AS high
+    FROM span CROSS JOIN range(10) AS numbers(n)
+), cut AS (
+    SELECT *, least(t + seconds, high) - greatest(t, low) AS inside
+    FROM allocation JOIN tenths ON t < high AND t + seconds > low
+)
+SELECT round(low, 6) AS t, round(high - low, 6) AS seconds,
+    sum(cpus_held * inside) / nullif(sum(cpus * inside), 0) AS cpus_ratio,
+    sum(mem_held * inside) / nullif(sum(mem * inside), 0) AS mem_ratio,
+    sum(gpus_touched * inside) / nullif(sum(gpus * inside), 0) AS gpus_touched_ratio,
+    sum(gpus_held * inside) / nullif(sum(gpus * inside), 0) AS gpu_share_ratio
+FROM cut GROUP BY low, high ORDER BY low
+
 -- table _host_totals: sums for each agent over `span`
 WITH launched AS (
     SELECT host, count(*) AS tasks FROM tasks GROUP BY host
@@ -65,7 +81,7 @@ WITH launched AS (
 ), used AS (
     SELECT host, sum(energy_j) AS task_energy_j FROM tasks JOIN _task_energy USING (seq) GROUP BY host
 )
-SELECT a.seq, a.host, a.power_class, a.cpus, a.power = 'unknown' AS unknown,
+SELECT a.seq, a.host, a.power_class, a.cpus, a.host IN (FROM _unmetered) AS unknown,
     greatest(0, least(a.left, s.end) - greatest(a.joined, s.start)) AS seconds,
     coalesce(tasks, 0) AS tasks, if(unended() = 'unknown', NULL, coalesce(cpu_seconds, 0)) AS cpu_seconds,
     if(unended() = 'unknown', NULL, coalesce(busy_s, 0)) AS busy_s,

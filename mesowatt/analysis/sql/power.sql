@@ -1,9 +1,18 @@
--- table _power_steps: each agent's draw from `t` to `until`; steps of no length are left out
-SELECT a.seq AS agent, p.at AS t,
-    least(lead(p.at, 1, a.left) OVER (PARTITION BY a.seq ORDER BY p.seq), a.left) AS until,
-    p.watts, p.demand, p.asleep, p.lost
-FROM power p JOIN agents a USING (host)
-QUALIFY until > p.at
+-- table _power_steps: each agent's draw from `t` to `until`
+-- Steps of no length are left out, but for the `final` one, which is the state at the run's end.
+SELECT agent, t, greatest(t, least(next, "left")) AS until, watts, demand, asleep, lost,
+    next IS NULL AND stayed AS final
+FROM (
+    SELECT a.seq AS agent, p.at AS t, lead(p.at) OVER (PARTITION BY a.seq ORDER BY p.seq) AS next,
+        a.left, a.stayed, p.watts, p.demand, p.asleep, p.lost
+    FROM power p JOIN agents a USING (host)
+)
+WHERE until > t OR final
+
+-- table _unmetered: the agents whose draw is unknown, or that never reported it
+SELECT host FROM agents
+WHERE power = 'unknown' OR ("left" > joined AND seq NOT IN (SELECT DISTINCT agent FROM _power_steps))
+ORDER BY seq
 
 -- view host_power: each agent's draw, as a step function over the whole run
 SELECT a.host, p.t, round(p.until - p.t, 6) AS seconds, p.watts, p.demand, p.asleep, p.lost
@@ -15,18 +24,21 @@ SELECT agent, greatest(p.t, s.start) AS t, least(p.until, s.end) AS until, watts
 FROM _power_steps p CROSS JOIN span s
 WHERE p.until > s.start AND p.t < s.end AND s.end > s.start
 
--- table cluster_power: the cluster's draw, as a step function over `span`; empty if any agent's is unknown
+-- table _cluster_draw: the cluster's draw from each `t` on; empty if any agent's is unknown
 -- Whole microwatts are added up, so that no error builds up over millions of changes.
-WITH changes AS (
-    SELECT unnest([t, until]) AS t, unnest([1, -1]) * (watts * 1e6)::BIGINT AS change FROM _power_in_span
-    UNION ALL SELECT unnest([start, "end"]), 0 FROM span WHERE "end" > start
+SELECT t, sum(sum(change)) OVER (ORDER BY t ROWS UNBOUNDED PRECEDING) / 1e6 AS watts
+FROM (
+    SELECT t, (watts * 1e6)::BIGINT AS change FROM _power_steps
+    UNION ALL SELECT until, -(watts * 1e6)::BIGINT FROM _power_steps WHERE NOT final
+    UNION ALL SELECT start, 0 FROM span WHERE start IS NOT NULL
 )
-SELECT t, round(lead(t) OVER running - t, 6) AS seconds, sum(sum(change)) OVER running / 1e6 AS watts
-FROM changes
-WHERE NOT EXISTS (FROM agents WHERE power = 'unknown')
+WHERE NOT EXISTS (FROM _unmetered)
 GROUP BY t
-WINDOW running AS (ORDER BY t ROWS UNBOUNDED PRECEDING)
-QUALIFY seconds IS NOT NULL
+
+-- table cluster_power: the cluster's draw, as a step function over `span`; empty if any agent's is unknown
+SELECT t, round(lead(t, 1, s.end) OVER (ORDER BY t) - t, 6) AS seconds, watts
+FROM _cluster_draw CROSS JOIN span s
+WHERE t >= s.start AND t < s.end
 ORDER BY t
 
 -- view caps: each change of an agent's cap, as a share of its peak and in watts
@@ -43,7 +55,7 @@ WITH weighted AS (
                 + i.gpus * a.gpu_watts
         ))::BIGINT AS weight
     FROM _intervals i JOIN agents a ON a.seq = i.agent
-    WHERE a.power <> 'unknown'
+    WHERE a.host NOT IN (FROM _unmetered)
 ), changes(agent, t, weight, above_idle) AS (
     SELECT agent, unnest([start, stop]), unnest([weight, -weight]), 0 FROM weighted
     UNION ALL
