@@ -1,0 +1,1 @@
+"""A group of agents on a real clock, as a gRPC client."""

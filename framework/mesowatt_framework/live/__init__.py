@@ -1,0 +1,1 @@
+"""A framework on a real clock, as a gRPC client."""

@@ -1,0 +1,1 @@
+"""The master on a real clock, behind a gRPC server."""

@@ -1,0 +1,558 @@
+# mypy: ignore-errors
+from mesowatt_protos import common_pb2 as _common_pb2
+from google.protobuf.internal import containers as _containers
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from collections.abc import Iterable as _Iterable, Mapping as _Mapping
+from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
+
+DESCRIPTOR: _descriptor.FileDescriptor
+
+class SchedulerCalls(_message.Message):
+    __slots__ = ("header", "messages")
+    HEADER_FIELD_NUMBER: _ClassVar[int]
+    MESSAGES_FIELD_NUMBER: _ClassVar[int]
+    header: _common_pb2.Header
+    messages: _containers.RepeatedCompositeFieldContainer[SchedulerCall]
+    def __init__(self, header: _Optional[_Union[_common_pb2.Header, _Mapping]] = ..., messages: _Optional[_Iterable[_Union[SchedulerCall, _Mapping]]] = ...) -> None: ...
+
+class SchedulerCall(_message.Message):
+    __slots__ = ("subscribe", "accept", "decline", "suppress", "revive", "kill", "reconcile", "request_caps", "request_instance", "report", "waiting", "done", "abort")
+    SUBSCRIBE_FIELD_NUMBER: _ClassVar[int]
+    ACCEPT_FIELD_NUMBER: _ClassVar[int]
+    DECLINE_FIELD_NUMBER: _ClassVar[int]
+    SUPPRESS_FIELD_NUMBER: _ClassVar[int]
+    REVIVE_FIELD_NUMBER: _ClassVar[int]
+    KILL_FIELD_NUMBER: _ClassVar[int]
+    RECONCILE_FIELD_NUMBER: _ClassVar[int]
+    REQUEST_CAPS_FIELD_NUMBER: _ClassVar[int]
+    REQUEST_INSTANCE_FIELD_NUMBER: _ClassVar[int]
+    REPORT_FIELD_NUMBER: _ClassVar[int]
+    WAITING_FIELD_NUMBER: _ClassVar[int]
+    DONE_FIELD_NUMBER: _ClassVar[int]
+    ABORT_FIELD_NUMBER: _ClassVar[int]
+    subscribe: Subscribe
+    accept: Accept
+    decline: Decline
+    suppress: Suppress
+    revive: Revive
+    kill: Kill
+    reconcile: Reconcile
+    request_caps: RequestCaps
+    request_instance: RequestInstance
+    report: FrameworkReport
+    waiting: Waiting
+    done: Done
+    abort: Abort
+    def __init__(self, subscribe: _Optional[_Union[Subscribe, _Mapping]] = ..., accept: _Optional[_Union[Accept, _Mapping]] = ..., decline: _Optional[_Union[Decline, _Mapping]] = ..., suppress: _Optional[_Union[Suppress, _Mapping]] = ..., revive: _Optional[_Union[Revive, _Mapping]] = ..., kill: _Optional[_Union[Kill, _Mapping]] = ..., reconcile: _Optional[_Union[Reconcile, _Mapping]] = ..., request_caps: _Optional[_Union[RequestCaps, _Mapping]] = ..., request_instance: _Optional[_Union[RequestInstance, _Mapping]] = ..., report: _Optional[_Union[FrameworkReport, _Mapping]] = ..., waiting: _Optional[_Union[Waiting, _Mapping]] = ..., done: _Optional[_Union[Done, _Mapping]] = ..., abort: _Optional[_Union[Abort, _Mapping]] = ...) -> None: ...
+
+class Subscribe(_message.Message):
+    __slots__ = ("name", "policy", "role", "weight", "whole_pool", "watts_as_resource", "class_map_watts", "capper", "skipped", "epoch_s", "next_seq")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    POLICY_FIELD_NUMBER: _ClassVar[int]
+    ROLE_FIELD_NUMBER: _ClassVar[int]
+    WEIGHT_FIELD_NUMBER: _ClassVar[int]
+    WHOLE_POOL_FIELD_NUMBER: _ClassVar[int]
+    WATTS_AS_RESOURCE_FIELD_NUMBER: _ClassVar[int]
+    CLASS_MAP_WATTS_FIELD_NUMBER: _ClassVar[int]
+    CAPPER_FIELD_NUMBER: _ClassVar[int]
+    SKIPPED_FIELD_NUMBER: _ClassVar[int]
+    EPOCH_S_FIELD_NUMBER: _ClassVar[int]
+    NEXT_SEQ_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    policy: str
+    role: str
+    weight: float
+    whole_pool: bool
+    watts_as_resource: bool
+    class_map_watts: bool
+    capper: str
+    skipped: _containers.RepeatedCompositeFieldContainer[Skipped]
+    epoch_s: float
+    next_seq: int
+    def __init__(self, name: _Optional[str] = ..., policy: _Optional[str] = ..., role: _Optional[str] = ..., weight: _Optional[float] = ..., whole_pool: _Optional[bool] = ..., watts_as_resource: _Optional[bool] = ..., class_map_watts: _Optional[bool] = ..., capper: _Optional[str] = ..., skipped: _Optional[_Iterable[_Union[Skipped, _Mapping]]] = ..., epoch_s: _Optional[float] = ..., next_seq: _Optional[int] = ...) -> None: ...
+
+class Skipped(_message.Message):
+    __slots__ = ("reason", "count", "cpu_seconds", "first_lines")
+    REASON_FIELD_NUMBER: _ClassVar[int]
+    COUNT_FIELD_NUMBER: _ClassVar[int]
+    CPU_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    FIRST_LINES_FIELD_NUMBER: _ClassVar[int]
+    reason: str
+    count: int
+    cpu_seconds: float
+    first_lines: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, reason: _Optional[str] = ..., count: _Optional[int] = ..., cpu_seconds: _Optional[float] = ..., first_lines: _Optional[_Iterable[int]] = ...) -> None: ...
+
+class Accept(_message.Message):
+    __slots__ = ("serial", "offer_ids", "launches", "keep", "refuse_us")
+    SERIAL_FIELD_NUMBER: _ClassVar[int]
+    OFFER_IDS_FIELD_NUMBER: _ClassVar[int]
+    LAUNCHES_FIELD_NUMBER: _ClassVar[int]
+    KEEP_FIELD_NUMBER: _ClassVar[int]
+    REFUSE_US_FIELD_NUMBER: _ClassVar[int]
+    serial: int
+    offer_ids: _containers.RepeatedScalarFieldContainer[int]
+    launches: _containers.RepeatedCompositeFieldContainer[Launch]
+    keep: bool
+    refuse_us: int
+    def __init__(self, serial: _Optional[int] = ..., offer_ids: _Optional[_Iterable[int]] = ..., launches: _Optional[_Iterable[_Union[Launch, _Mapping]]] = ..., keep: _Optional[bool] = ..., refuse_us: _Optional[int] = ...) -> None: ...
+
+class Launch(_message.Message):
+    __slots__ = ("job", "kind", "tasks", "attempt", "submit_us", "exponent", "contention", "image", "cmd", "shape", "label")
+    JOB_FIELD_NUMBER: _ClassVar[int]
+    KIND_FIELD_NUMBER: _ClassVar[int]
+    TASKS_FIELD_NUMBER: _ClassVar[int]
+    ATTEMPT_FIELD_NUMBER: _ClassVar[int]
+    SUBMIT_US_FIELD_NUMBER: _ClassVar[int]
+    EXPONENT_FIELD_NUMBER: _ClassVar[int]
+    CONTENTION_FIELD_NUMBER: _ClassVar[int]
+    IMAGE_FIELD_NUMBER: _ClassVar[int]
+    CMD_FIELD_NUMBER: _ClassVar[int]
+    SHAPE_FIELD_NUMBER: _ClassVar[int]
+    LABEL_FIELD_NUMBER: _ClassVar[int]
+    job: str
+    kind: str
+    tasks: _containers.RepeatedCompositeFieldContainer[_common_pb2.Task]
+    attempt: int
+    submit_us: int
+    exponent: float
+    contention: float
+    image: str
+    cmd: str
+    shape: int
+    label: str
+    def __init__(self, job: _Optional[str] = ..., kind: _Optional[str] = ..., tasks: _Optional[_Iterable[_Union[_common_pb2.Task, _Mapping]]] = ..., attempt: _Optional[int] = ..., submit_us: _Optional[int] = ..., exponent: _Optional[float] = ..., contention: _Optional[float] = ..., image: _Optional[str] = ..., cmd: _Optional[str] = ..., shape: _Optional[int] = ..., label: _Optional[str] = ...) -> None: ...
+
+class Decline(_message.Message):
+    __slots__ = ("offer_ids", "refuse_us")
+    OFFER_IDS_FIELD_NUMBER: _ClassVar[int]
+    REFUSE_US_FIELD_NUMBER: _ClassVar[int]
+    offer_ids: _containers.RepeatedScalarFieldContainer[int]
+    refuse_us: int
+    def __init__(self, offer_ids: _Optional[_Iterable[int]] = ..., refuse_us: _Optional[int] = ...) -> None: ...
+
+class Suppress(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class Revive(_message.Message):
+    __slots__ = ("keep_timed_filters",)
+    KEEP_TIMED_FILTERS_FIELD_NUMBER: _ClassVar[int]
+    keep_timed_filters: bool
+    def __init__(self, keep_timed_filters: _Optional[bool] = ...) -> None: ...
+
+class Kill(_message.Message):
+    __slots__ = ("job", "attempt", "lost")
+    JOB_FIELD_NUMBER: _ClassVar[int]
+    ATTEMPT_FIELD_NUMBER: _ClassVar[int]
+    LOST_FIELD_NUMBER: _ClassVar[int]
+    job: str
+    attempt: int
+    lost: bool
+    def __init__(self, job: _Optional[str] = ..., attempt: _Optional[int] = ..., lost: _Optional[bool] = ...) -> None: ...
+
+class Reconcile(_message.Message):
+    __slots__ = ("jobs",)
+    JOBS_FIELD_NUMBER: _ClassVar[int]
+    jobs: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, jobs: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class RequestCaps(_message.Message):
+    __slots__ = ("shares",)
+    class SharesEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: float
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[float] = ...) -> None: ...
+    SHARES_FIELD_NUMBER: _ClassVar[int]
+    shares: _containers.ScalarMap[str, float]
+    def __init__(self, shares: _Optional[_Mapping[str, float]] = ...) -> None: ...
+
+class RequestInstance(_message.Message):
+    __slots__ = ("serial", "instance_type", "spot")
+    SERIAL_FIELD_NUMBER: _ClassVar[int]
+    INSTANCE_TYPE_FIELD_NUMBER: _ClassVar[int]
+    SPOT_FIELD_NUMBER: _ClassVar[int]
+    serial: int
+    instance_type: str
+    spot: bool
+    def __init__(self, serial: _Optional[int] = ..., instance_type: _Optional[str] = ..., spot: _Optional[bool] = ...) -> None: ...
+
+class FrameworkReport(_message.Message):
+    __slots__ = ("seq", "at_us", "submitted", "unplaced", "given_up", "switches", "figures")
+    class FiguresEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: float
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[float] = ...) -> None: ...
+    SEQ_FIELD_NUMBER: _ClassVar[int]
+    AT_US_FIELD_NUMBER: _ClassVar[int]
+    SUBMITTED_FIELD_NUMBER: _ClassVar[int]
+    UNPLACED_FIELD_NUMBER: _ClassVar[int]
+    GIVEN_UP_FIELD_NUMBER: _ClassVar[int]
+    SWITCHES_FIELD_NUMBER: _ClassVar[int]
+    FIGURES_FIELD_NUMBER: _ClassVar[int]
+    seq: int
+    at_us: int
+    submitted: _containers.RepeatedCompositeFieldContainer[JobSpec]
+    unplaced: _containers.RepeatedCompositeFieldContainer[Unplaced]
+    given_up: _containers.RepeatedCompositeFieldContainer[GivenUp]
+    switches: _containers.RepeatedCompositeFieldContainer[Switch]
+    figures: _containers.ScalarMap[str, float]
+    def __init__(self, seq: _Optional[int] = ..., at_us: _Optional[int] = ..., submitted: _Optional[_Iterable[_Union[JobSpec, _Mapping]]] = ..., unplaced: _Optional[_Iterable[_Union[Unplaced, _Mapping]]] = ..., given_up: _Optional[_Iterable[_Union[GivenUp, _Mapping]]] = ..., switches: _Optional[_Iterable[_Union[Switch, _Mapping]]] = ..., figures: _Optional[_Mapping[str, float]] = ...) -> None: ...
+
+class JobSpec(_message.Message):
+    __slots__ = ("name", "kind", "count", "numbered", "cpus", "mem", "other", "gpus", "gpu_share", "gpu_models", "units", "one_unit_per_host", "shapes", "host", "partitions", "submit_us", "duration_us", "estimate_us", "class_to_duration", "watts", "class_to_watts", "exponent", "contention", "image", "cmd", "recorded_wait_us")
+    class OtherEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: int
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[int] = ...) -> None: ...
+    class ClassToDurationEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: int
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[int] = ...) -> None: ...
+    class ClassToWattsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: int
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[int] = ...) -> None: ...
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    KIND_FIELD_NUMBER: _ClassVar[int]
+    COUNT_FIELD_NUMBER: _ClassVar[int]
+    NUMBERED_FIELD_NUMBER: _ClassVar[int]
+    CPUS_FIELD_NUMBER: _ClassVar[int]
+    MEM_FIELD_NUMBER: _ClassVar[int]
+    OTHER_FIELD_NUMBER: _ClassVar[int]
+    GPUS_FIELD_NUMBER: _ClassVar[int]
+    GPU_SHARE_FIELD_NUMBER: _ClassVar[int]
+    GPU_MODELS_FIELD_NUMBER: _ClassVar[int]
+    UNITS_FIELD_NUMBER: _ClassVar[int]
+    ONE_UNIT_PER_HOST_FIELD_NUMBER: _ClassVar[int]
+    SHAPES_FIELD_NUMBER: _ClassVar[int]
+    HOST_FIELD_NUMBER: _ClassVar[int]
+    PARTITIONS_FIELD_NUMBER: _ClassVar[int]
+    SUBMIT_US_FIELD_NUMBER: _ClassVar[int]
+    DURATION_US_FIELD_NUMBER: _ClassVar[int]
+    ESTIMATE_US_FIELD_NUMBER: _ClassVar[int]
+    CLASS_TO_DURATION_FIELD_NUMBER: _ClassVar[int]
+    WATTS_FIELD_NUMBER: _ClassVar[int]
+    CLASS_TO_WATTS_FIELD_NUMBER: _ClassVar[int]
+    EXPONENT_FIELD_NUMBER: _ClassVar[int]
+    CONTENTION_FIELD_NUMBER: _ClassVar[int]
+    IMAGE_FIELD_NUMBER: _ClassVar[int]
+    CMD_FIELD_NUMBER: _ClassVar[int]
+    RECORDED_WAIT_US_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    kind: str
+    count: int
+    numbered: bool
+    cpus: int
+    mem: int
+    other: _containers.ScalarMap[str, int]
+    gpus: int
+    gpu_share: int
+    gpu_models: _containers.RepeatedScalarFieldContainer[str]
+    units: int
+    one_unit_per_host: bool
+    shapes: _containers.RepeatedCompositeFieldContainer[Shape]
+    host: str
+    partitions: _containers.RepeatedScalarFieldContainer[str]
+    submit_us: int
+    duration_us: int
+    estimate_us: int
+    class_to_duration: _containers.ScalarMap[str, int]
+    watts: int
+    class_to_watts: _containers.ScalarMap[str, int]
+    exponent: float
+    contention: float
+    image: str
+    cmd: str
+    recorded_wait_us: int
+    def __init__(self, name: _Optional[str] = ..., kind: _Optional[str] = ..., count: _Optional[int] = ..., numbered: _Optional[bool] = ..., cpus: _Optional[int] = ..., mem: _Optional[int] = ..., other: _Optional[_Mapping[str, int]] = ..., gpus: _Optional[int] = ..., gpu_share: _Optional[int] = ..., gpu_models: _Optional[_Iterable[str]] = ..., units: _Optional[int] = ..., one_unit_per_host: _Optional[bool] = ..., shapes: _Optional[_Iterable[_Union[Shape, _Mapping]]] = ..., host: _Optional[str] = ..., partitions: _Optional[_Iterable[str]] = ..., submit_us: _Optional[int] = ..., duration_us: _Optional[int] = ..., estimate_us: _Optional[int] = ..., class_to_duration: _Optional[_Mapping[str, int]] = ..., watts: _Optional[int] = ..., class_to_watts: _Optional[_Mapping[str, int]] = ..., exponent: _Optional[float] = ..., contention: _Optional[float] = ..., image: _Optional[str] = ..., cmd: _Optional[str] = ..., recorded_wait_us: _Optional[int] = ...) -> None: ...
+
+class Shape(_message.Message):
+    __slots__ = ("cpus", "gpus", "duration_us")
+    CPUS_FIELD_NUMBER: _ClassVar[int]
+    GPUS_FIELD_NUMBER: _ClassVar[int]
+    DURATION_US_FIELD_NUMBER: _ClassVar[int]
+    cpus: int
+    gpus: int
+    duration_us: int
+    def __init__(self, cpus: _Optional[int] = ..., gpus: _Optional[int] = ..., duration_us: _Optional[int] = ...) -> None: ...
+
+class Unplaced(_message.Message):
+    __slots__ = ("name", "reason", "jobs", "up_to")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    REASON_FIELD_NUMBER: _ClassVar[int]
+    JOBS_FIELD_NUMBER: _ClassVar[int]
+    UP_TO_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    reason: str
+    jobs: _containers.RepeatedScalarFieldContainer[str]
+    up_to: int
+    def __init__(self, name: _Optional[str] = ..., reason: _Optional[str] = ..., jobs: _Optional[_Iterable[str]] = ..., up_to: _Optional[int] = ...) -> None: ...
+
+class GivenUp(_message.Message):
+    __slots__ = ("job", "reason")
+    JOB_FIELD_NUMBER: _ClassVar[int]
+    REASON_FIELD_NUMBER: _ClassVar[int]
+    job: str
+    reason: str
+    def __init__(self, job: _Optional[str] = ..., reason: _Optional[str] = ...) -> None: ...
+
+class Switch(_message.Message):
+    __slots__ = ("policy", "window")
+    POLICY_FIELD_NUMBER: _ClassVar[int]
+    WINDOW_FIELD_NUMBER: _ClassVar[int]
+    policy: str
+    window: int
+    def __init__(self, policy: _Optional[str] = ..., window: _Optional[int] = ...) -> None: ...
+
+class Waiting(_message.Message):
+    __slots__ = ("last_offer_id",)
+    LAST_OFFER_ID_FIELD_NUMBER: _ClassVar[int]
+    last_offer_id: int
+    def __init__(self, last_offer_id: _Optional[int] = ...) -> None: ...
+
+class Done(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class Abort(_message.Message):
+    __slots__ = ("message",)
+    MESSAGE_FIELD_NUMBER: _ClassVar[int]
+    message: str
+    def __init__(self, message: _Optional[str] = ...) -> None: ...
+
+class SchedulerEvents(_message.Message):
+    __slots__ = ("header", "messages")
+    HEADER_FIELD_NUMBER: _ClassVar[int]
+    MESSAGES_FIELD_NUMBER: _ClassVar[int]
+    header: _common_pb2.Header
+    messages: _containers.RepeatedCompositeFieldContainer[SchedulerEvent]
+    def __init__(self, header: _Optional[_Union[_common_pb2.Header, _Mapping]] = ..., messages: _Optional[_Iterable[_Union[SchedulerEvent, _Mapping]]] = ...) -> None: ...
+
+class SchedulerEvent(_message.Message):
+    __slots__ = ("subscribed", "offers", "rescind", "job_updates", "agent_added", "agent_removed", "instance_denied", "sharing", "stalled", "acknowledge", "refused", "shutdown")
+    SUBSCRIBED_FIELD_NUMBER: _ClassVar[int]
+    OFFERS_FIELD_NUMBER: _ClassVar[int]
+    RESCIND_FIELD_NUMBER: _ClassVar[int]
+    JOB_UPDATES_FIELD_NUMBER: _ClassVar[int]
+    AGENT_ADDED_FIELD_NUMBER: _ClassVar[int]
+    AGENT_REMOVED_FIELD_NUMBER: _ClassVar[int]
+    INSTANCE_DENIED_FIELD_NUMBER: _ClassVar[int]
+    SHARING_FIELD_NUMBER: _ClassVar[int]
+    STALLED_FIELD_NUMBER: _ClassVar[int]
+    ACKNOWLEDGE_FIELD_NUMBER: _ClassVar[int]
+    REFUSED_FIELD_NUMBER: _ClassVar[int]
+    SHUTDOWN_FIELD_NUMBER: _ClassVar[int]
+    subscribed: Subscribed
+    offers: Offers
+    rescind: Rescind
+    job_updates: JobUpdates
+    agent_added: AgentAdded
+    agent_removed: AgentRemoved
+    instance_denied: InstanceDenied
+    sharing: Sharing
+    stalled: Stalled
+    acknowledge: _common_pb2.Acknowledge
+    refused: _common_pb2.Refused
+    shutdown: _common_pb2.Shutdown
+    def __init__(self, subscribed: _Optional[_Union[Subscribed, _Mapping]] = ..., offers: _Optional[_Union[Offers, _Mapping]] = ..., rescind: _Optional[_Union[Rescind, _Mapping]] = ..., job_updates: _Optional[_Union[JobUpdates, _Mapping]] = ..., agent_added: _Optional[_Union[AgentAdded, _Mapping]] = ..., agent_removed: _Optional[_Union[AgentRemoved, _Mapping]] = ..., instance_denied: _Optional[_Union[InstanceDenied, _Mapping]] = ..., sharing: _Optional[_Union[Sharing, _Mapping]] = ..., stalled: _Optional[_Union[Stalled, _Mapping]] = ..., acknowledge: _Optional[_Union[_common_pb2.Acknowledge, _Mapping]] = ..., refused: _Optional[_Union[_common_pb2.Refused, _Mapping]] = ..., shutdown: _Optional[_Union[_common_pb2.Shutdown, _Mapping]] = ...) -> None: ...
+
+class Subscribed(_message.Message):
+    __slots__ = ("agents", "elastic", "shared", "budget_watts", "caps", "jobs", "live", "unplaced")
+    class CapsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: float
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[float] = ...) -> None: ...
+    AGENTS_FIELD_NUMBER: _ClassVar[int]
+    ELASTIC_FIELD_NUMBER: _ClassVar[int]
+    SHARED_FIELD_NUMBER: _ClassVar[int]
+    BUDGET_WATTS_FIELD_NUMBER: _ClassVar[int]
+    CAPS_FIELD_NUMBER: _ClassVar[int]
+    JOBS_FIELD_NUMBER: _ClassVar[int]
+    LIVE_FIELD_NUMBER: _ClassVar[int]
+    UNPLACED_FIELD_NUMBER: _ClassVar[int]
+    agents: _containers.RepeatedCompositeFieldContainer[_common_pb2.AgentSpec]
+    elastic: Elastic
+    shared: bool
+    budget_watts: int
+    caps: _containers.ScalarMap[str, float]
+    jobs: _containers.RepeatedCompositeFieldContainer[JobUpdate]
+    live: _containers.RepeatedCompositeFieldContainer[LiveJob]
+    unplaced: _containers.RepeatedCompositeFieldContainer[Unplaced]
+    def __init__(self, agents: _Optional[_Iterable[_Union[_common_pb2.AgentSpec, _Mapping]]] = ..., elastic: _Optional[_Union[Elastic, _Mapping]] = ..., shared: _Optional[bool] = ..., budget_watts: _Optional[int] = ..., caps: _Optional[_Mapping[str, float]] = ..., jobs: _Optional[_Iterable[_Union[JobUpdate, _Mapping]]] = ..., live: _Optional[_Iterable[_Union[LiveJob, _Mapping]]] = ..., unplaced: _Optional[_Iterable[_Union[Unplaced, _Mapping]]] = ...) -> None: ...
+
+class Elastic(_message.Message):
+    __slots__ = ("types", "boot_us", "idle_timeout_us", "batch_interval_us", "spot_below_us", "share", "hyperthreading", "max_instances", "burst_after_us", "spot_interruptions_per_hour", "commitments", "region", "priced_on")
+    class CommitmentsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: float
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[float] = ...) -> None: ...
+    TYPES_FIELD_NUMBER: _ClassVar[int]
+    BOOT_US_FIELD_NUMBER: _ClassVar[int]
+    IDLE_TIMEOUT_US_FIELD_NUMBER: _ClassVar[int]
+    BATCH_INTERVAL_US_FIELD_NUMBER: _ClassVar[int]
+    SPOT_BELOW_US_FIELD_NUMBER: _ClassVar[int]
+    SHARE_FIELD_NUMBER: _ClassVar[int]
+    HYPERTHREADING_FIELD_NUMBER: _ClassVar[int]
+    MAX_INSTANCES_FIELD_NUMBER: _ClassVar[int]
+    BURST_AFTER_US_FIELD_NUMBER: _ClassVar[int]
+    SPOT_INTERRUPTIONS_PER_HOUR_FIELD_NUMBER: _ClassVar[int]
+    COMMITMENTS_FIELD_NUMBER: _ClassVar[int]
+    REGION_FIELD_NUMBER: _ClassVar[int]
+    PRICED_ON_FIELD_NUMBER: _ClassVar[int]
+    types: _containers.RepeatedCompositeFieldContainer[InstanceType]
+    boot_us: int
+    idle_timeout_us: int
+    batch_interval_us: int
+    spot_below_us: int
+    share: bool
+    hyperthreading: bool
+    max_instances: int
+    burst_after_us: int
+    spot_interruptions_per_hour: float
+    commitments: _containers.ScalarMap[str, float]
+    region: str
+    priced_on: str
+    def __init__(self, types: _Optional[_Iterable[_Union[InstanceType, _Mapping]]] = ..., boot_us: _Optional[int] = ..., idle_timeout_us: _Optional[int] = ..., batch_interval_us: _Optional[int] = ..., spot_below_us: _Optional[int] = ..., share: _Optional[bool] = ..., hyperthreading: _Optional[bool] = ..., max_instances: _Optional[int] = ..., burst_after_us: _Optional[int] = ..., spot_interruptions_per_hour: _Optional[float] = ..., commitments: _Optional[_Mapping[str, float]] = ..., region: _Optional[str] = ..., priced_on: _Optional[str] = ...) -> None: ...
+
+class InstanceType(_message.Message):
+    __slots__ = ("name", "cores", "mem", "on_demand", "threads_per_core", "spot", "family_plan", "cross_family_plan", "gpus", "gpu_model", "watts", "idle_watts")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    CORES_FIELD_NUMBER: _ClassVar[int]
+    MEM_FIELD_NUMBER: _ClassVar[int]
+    ON_DEMAND_FIELD_NUMBER: _ClassVar[int]
+    THREADS_PER_CORE_FIELD_NUMBER: _ClassVar[int]
+    SPOT_FIELD_NUMBER: _ClassVar[int]
+    FAMILY_PLAN_FIELD_NUMBER: _ClassVar[int]
+    CROSS_FAMILY_PLAN_FIELD_NUMBER: _ClassVar[int]
+    GPUS_FIELD_NUMBER: _ClassVar[int]
+    GPU_MODEL_FIELD_NUMBER: _ClassVar[int]
+    WATTS_FIELD_NUMBER: _ClassVar[int]
+    IDLE_WATTS_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    cores: int
+    mem: int
+    on_demand: float
+    threads_per_core: int
+    spot: float
+    family_plan: float
+    cross_family_plan: float
+    gpus: int
+    gpu_model: str
+    watts: int
+    idle_watts: int
+    def __init__(self, name: _Optional[str] = ..., cores: _Optional[int] = ..., mem: _Optional[int] = ..., on_demand: _Optional[float] = ..., threads_per_core: _Optional[int] = ..., spot: _Optional[float] = ..., family_plan: _Optional[float] = ..., cross_family_plan: _Optional[float] = ..., gpus: _Optional[int] = ..., gpu_model: _Optional[str] = ..., watts: _Optional[int] = ..., idle_watts: _Optional[int] = ...) -> None: ...
+
+class LiveJob(_message.Message):
+    __slots__ = ("job", "launched_us", "tasks")
+    JOB_FIELD_NUMBER: _ClassVar[int]
+    LAUNCHED_US_FIELD_NUMBER: _ClassVar[int]
+    TASKS_FIELD_NUMBER: _ClassVar[int]
+    job: str
+    launched_us: int
+    tasks: _containers.RepeatedCompositeFieldContainer[_common_pb2.Task]
+    def __init__(self, job: _Optional[str] = ..., launched_us: _Optional[int] = ..., tasks: _Optional[_Iterable[_Union[_common_pb2.Task, _Mapping]]] = ...) -> None: ...
+
+class Offers(_message.Message):
+    __slots__ = ("offers",)
+    OFFERS_FIELD_NUMBER: _ClassVar[int]
+    offers: _containers.RepeatedCompositeFieldContainer[Offer]
+    def __init__(self, offers: _Optional[_Iterable[_Union[Offer, _Mapping]]] = ...) -> None: ...
+
+class Offer(_message.Message):
+    __slots__ = ("id", "host", "resources")
+    ID_FIELD_NUMBER: _ClassVar[int]
+    HOST_FIELD_NUMBER: _ClassVar[int]
+    RESOURCES_FIELD_NUMBER: _ClassVar[int]
+    id: int
+    host: str
+    resources: _common_pb2.Resources
+    def __init__(self, id: _Optional[int] = ..., host: _Optional[str] = ..., resources: _Optional[_Union[_common_pb2.Resources, _Mapping]] = ...) -> None: ...
+
+class Rescind(_message.Message):
+    __slots__ = ("offer_ids",)
+    OFFER_IDS_FIELD_NUMBER: _ClassVar[int]
+    offer_ids: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, offer_ids: _Optional[_Iterable[int]] = ...) -> None: ...
+
+class JobUpdates(_message.Message):
+    __slots__ = ("updates",)
+    UPDATES_FIELD_NUMBER: _ClassVar[int]
+    updates: _containers.RepeatedCompositeFieldContainer[JobUpdate]
+    def __init__(self, updates: _Optional[_Iterable[_Union[JobUpdate, _Mapping]]] = ...) -> None: ...
+
+class JobUpdate(_message.Message):
+    __slots__ = ("job", "attempt", "state", "reason", "ended_parts", "losses")
+    JOB_FIELD_NUMBER: _ClassVar[int]
+    ATTEMPT_FIELD_NUMBER: _ClassVar[int]
+    STATE_FIELD_NUMBER: _ClassVar[int]
+    REASON_FIELD_NUMBER: _ClassVar[int]
+    ENDED_PARTS_FIELD_NUMBER: _ClassVar[int]
+    LOSSES_FIELD_NUMBER: _ClassVar[int]
+    job: str
+    attempt: int
+    state: _common_pb2.State
+    reason: str
+    ended_parts: _containers.RepeatedScalarFieldContainer[int]
+    losses: int
+    def __init__(self, job: _Optional[str] = ..., attempt: _Optional[int] = ..., state: _Optional[_Union[_common_pb2.State, str]] = ..., reason: _Optional[str] = ..., ended_parts: _Optional[_Iterable[int]] = ..., losses: _Optional[int] = ...) -> None: ...
+
+class AgentAdded(_message.Message):
+    __slots__ = ("agent", "ready_us", "request")
+    AGENT_FIELD_NUMBER: _ClassVar[int]
+    READY_US_FIELD_NUMBER: _ClassVar[int]
+    REQUEST_FIELD_NUMBER: _ClassVar[int]
+    agent: _common_pb2.AgentSpec
+    ready_us: int
+    request: int
+    def __init__(self, agent: _Optional[_Union[_common_pb2.AgentSpec, _Mapping]] = ..., ready_us: _Optional[int] = ..., request: _Optional[int] = ...) -> None: ...
+
+class AgentRemoved(_message.Message):
+    __slots__ = ("host", "offer_id")
+    HOST_FIELD_NUMBER: _ClassVar[int]
+    OFFER_ID_FIELD_NUMBER: _ClassVar[int]
+    host: str
+    offer_id: int
+    def __init__(self, host: _Optional[str] = ..., offer_id: _Optional[int] = ...) -> None: ...
+
+class InstanceDenied(_message.Message):
+    __slots__ = ("request", "reason")
+    REQUEST_FIELD_NUMBER: _ClassVar[int]
+    REASON_FIELD_NUMBER: _ClassVar[int]
+    request: int
+    reason: str
+    def __init__(self, request: _Optional[int] = ..., reason: _Optional[str] = ...) -> None: ...
+
+class Sharing(_message.Message):
+    __slots__ = ("shared",)
+    SHARED_FIELD_NUMBER: _ClassVar[int]
+    shared: bool
+    def __init__(self, shared: _Optional[bool] = ...) -> None: ...
+
+class Stalled(_message.Message):
+    __slots__ = ("unreachable",)
+    UNREACHABLE_FIELD_NUMBER: _ClassVar[int]
+    unreachable: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, unreachable: _Optional[_Iterable[str]] = ...) -> None: ...

@@ -1,0 +1,20 @@
+"""The two streams: their stubs, and the batches that go each way."""
+
+from typing import Any, NamedTuple
+
+from mesowatt_protos import agent_pb2, agent_pb2_grpc, scheduler_pb2, scheduler_pb2_grpc
+from mesowatt_protos.codec import Batches
+
+
+class Stream(NamedTuple):
+    stub: Any
+    calls: Batches  # to the master
+    events: Batches  # from it
+
+
+AGENTS = Stream(agent_pb2_grpc.AgentsStub, Batches(agent_pb2.AgentCalls), Batches(agent_pb2.AgentEvents))
+SCHEDULER = Stream(
+    scheduler_pb2_grpc.SchedulerStub,
+    Batches(scheduler_pb2.SchedulerCalls),
+    Batches(scheduler_pb2.SchedulerEvents),
+)
