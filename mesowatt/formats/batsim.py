@@ -62,7 +62,7 @@ def _read_job(entry: dict[str, Any], name: str, profiles: "_Profiles", log: Log,
 
 
 def _read_id(value: Any) -> str:
-    return str(value) if isinstance(value, int) and not isinstance(value, bool) else v.name(value)
+    return v.name(value) if isinstance(value, str) else str(v.whole(value))
 
 
 def _read_time(value: Any) -> int:

@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, datetime
+from unicodedata import normalize
 
 from mesowatt.formats import limits
 from mesowatt.formats.values import Invalid, shown
@@ -21,7 +22,7 @@ def readings(cell: str) -> dict[str, float]:
     """The number that a cell holds under each decimal mark that can explain it."""
     found = {}
     for mark, other in (".,", ",.") if len(cell) <= _LONGEST else ():
-        digits = cell.replace("−", "-")
+        digits = normalize("NFKC", cell).replace("−", "-")
         if _GROUPED[mark].fullmatch(digits):
             digits = re.sub(rf"[{other}\s'’]", "", digits)
         if other not in digits and _NUMBER.fullmatch(digits := digits.replace(mark, ".")):
@@ -54,6 +55,8 @@ def date(cell: str, day_first: bool = False) -> float:
             moment = datetime.fromisoformat(cell)
         except ValueError:
             moment = _spelt_date(cell, day_first)
+        if not 1900 <= moment.year < 3000:
+            raise ValueError(cell)
         return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
     except (ValueError, OverflowError):
         raise Invalid(f"{shown(cell)} is not a date such as 2025-03-04T08:00:00") from None
@@ -68,7 +71,7 @@ def _spelt_date(cell: str, day_first: bool) -> datetime:
     day_first = day_first if len(orders) == 2 else True in orders
     # The parser takes what is missing from a default. Two defaults show whether it had to.
     one, other = (
-        parser.parse(cell, default=default, dayfirst=day_first, tzinfos=_offset)
+        parser.parse(normalize("NFKC", cell), default=default, dayfirst=day_first, tzinfos=_offset)
         for default in (datetime(2000, 1, 1), datetime(2004, 3, 3))
     )
     if one != other or re.search(r"(UTC|GMT) ?[-+]\d*[1-9]", cell):  # it reads UTC+1 as POSIX does: west

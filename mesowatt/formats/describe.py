@@ -14,7 +14,7 @@ from mesowatt.formats.native_cluster import override_cluster, read_cluster
 from mesowatt.formats.recognise import CLUSTER, identify
 from mesowatt.formats.values import unscaled
 from mesowatt_core.cluster import Cluster
-from mesowatt_core.jobs import Workload
+from mesowatt_core.jobs import Skipped, Workload
 from mesowatt_core.units import MILLI, SECOND_US
 
 Facts = dict[str, Any]
@@ -71,15 +71,16 @@ def _workload_facts(workload: Workload) -> Facts:
         "recorded_mean_wait_s": sum(waits) / len(waits) / SECOND_US if waits else None,
         "kinds": len(kinds),
         "commonest_kinds": dict(kinds.most_common(_MOST_LISTED)),
-        "skipped_by_reason": [
-            {
-                "reason": skipped.reason,
-                "jobs": skipped.count,
-                "core_hours": skipped.cpu_seconds / 3600,
-                "first_lines": list(skipped.first_lines),
-            }
-            for skipped in workload.skipped
-        ],
+        "skipped_by_reason": list(map(_skipped_facts, workload.skipped)),
+    }
+
+
+def _skipped_facts(skipped: Skipped) -> Facts:
+    return {
+        "reason": skipped.reason,
+        "jobs": skipped.count,
+        "core_hours": skipped.cpu_seconds / 3600,
+        "first_lines": list(skipped.first_lines),
     }
 
 
@@ -132,20 +133,21 @@ def as_text(facts: Facts) -> str:
     return "\n".join(f"{label:<{width}}  {text}" for label, text in rows)
 
 
+def dropped_lines(workload: Workload) -> list[str]:
+    """A line for each reason that jobs were dropped for."""
+    return [_dropped_line(_skipped_facts(skipped)) for skipped in workload.skipped]
+
+
 def _dropped_line(skipped: Facts) -> str:
-    lines = ", ".join(map(str, skipped["first_lines"])) + ", ..." * (
-        skipped["jobs"] > len(skipped["first_lines"])
-    )
-    return (
-        f"{skipped['jobs']:,} × {skipped['reason']} ({skipped['core_hours']:,.1f} core-hours; line {lines})"
-    )
+    lines = [*map(str, skipped["first_lines"]), *["..."] * (skipped["jobs"] > len(skipped["first_lines"]))]
+    hours = f"{skipped['core_hours']:,.1f} core-hours"
+    return f"{skipped['reason']}: {skipped['jobs']:,} ({hours}; line {', '.join(lines)})"
 
 
 def _spelt(value: Any) -> str:
     if isinstance(value, dict):
-        return ", ".join(
-            f"{key}: {_spelt(item)}" for key, item in value.items() if item not in (None, "", {})
-        )
+        said = {key: item for key, item in value.items() if item not in (None, "", {})}
+        return ", ".join(f"{key}: {_spelt(item)}" for key, item in said.items())
     if isinstance(value, bool):
         return str(value).lower()
     return value if isinstance(value, str) else f"{value:,.3f}".rstrip("0").rstrip(".")

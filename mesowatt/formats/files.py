@@ -28,7 +28,7 @@ class Source:
         # Logs carry stray bytes in comments and job names, which no result depends on.
         self.text = self._unpacked(self._read()).decode("utf-8-sig", errors="replace")
         if "\0" in self.text[:1000]:
-            raise self.error("not UTF-8 text (it may be UTF-16, a workbook or an archive); save it as UTF-8")
+            raise self.error("holds NUL bytes, as UTF-16 and workbooks do; save it as UTF-8 text")
         if not self.text or self.text.isspace():
             raise self.error("the file is empty")
         self.text = self.text.replace("\r\n", "\n").replace("\r", "\n")

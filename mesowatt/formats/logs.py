@@ -46,6 +46,7 @@ class Log:
         self.notes: list[str] = []
         self._skipped: dict[str, Skipped] = {}
         self._first_cause = ""
+        self.dropped = 0
 
     def keep(self, job: JobSpec) -> None:
         if len(self.jobs) >= limits.ENTRIES:
@@ -64,14 +65,14 @@ class Log:
             cpu_seconds=before.cpu_seconds + cpu_seconds,
             first_lines=(*before.first_lines, line)[:_LINES_KEPT],
         )
-        if before.count >= limits.ENTRIES:
+        self.dropped += 1
+        if self.dropped > limits.ENTRIES:
             raise self.source.error(f"more than the limit of {limits.ENTRIES:,} jobs")
 
     def workload(self, cluster: Cluster | None = None, epoch_s: float | None = None) -> Workload:
         if not self.jobs:
-            dropped = sum(skipped.count for skipped in self._skipped.values())
-            why = f": all {dropped:,} are dropped, the first at {self._first_cause}" if dropped else ""
-            raise self.source.error(f"no jobs{why}")
+            why = f": all {self.dropped:,} are dropped, the first at {self._first_cause}"
+            raise self.source.error(f"no jobs{why if self.dropped else ''}")
         self._rename_repeats()
         return Workload(
             jobs=tuple(self.jobs),

@@ -60,13 +60,12 @@ def cluster_document(cluster: Cluster) -> dict[str, Any]:
 def _build(given: Any, source: str, folder: Path, overrides: Sequence[str], depth: int) -> Cluster:
     with v.in_file(source):
         document: dict[str, Any] = {"agents": []} | v.read_fields(given, _DOCUMENT)
-        _check_naming(document["agents"])
+        own = _check_naming(document["agents"])
         base = _load_base(document, folder, depth)
         inherited = cluster_document(base)
         for position, amendment in enumerate(document.get("amend", ()), 1):
             with v.within(v.entry_place("amend entry", position, amendment)):
                 inherited["agents"] = changes.amend(inherited["agents"], amendment)
-    own = {entry["name"]: position for position, entry in enumerate(document["agents"], 1)}
     document = inherited | document | {"agents": inherited["agents"] + document["agents"]}
     for setting in overrides:
         with v.in_file(f"{source}: --set {setting}"):
@@ -76,8 +75,9 @@ def _build(given: Any, source: str, folder: Path, overrides: Sequence[str], dept
     return replace(cluster, sources=base.sources + cluster.sources, notes=base.notes)
 
 
-def _check_naming(entries: list[Any]) -> None:
-    """Changes find entries by name, so names and counts are checked before anything else."""
+def _check_naming(entries: list[Any]) -> dict[str, int]:
+    """Each entry's position by name. Changes find entries by name, so these are checked first."""
+    positions: dict[str, int] = {}
     total = 0
     for position, entry in enumerate(entries, 1):
         with v.within(v.entry_place("agents entry", position, entry)):
@@ -85,6 +85,9 @@ def _check_naming(entries: list[Any]) -> None:
                 v.read_fields(entry, agents.FIELDS)  # it may be there, misspelt
             total += len(agents.hostnames(entry))
             _check_total(total)
+            if positions.setdefault(entry["name"], position) != position:
+                raise v.Invalid(f"name: duplicate of entry {positions[entry['name']]}")
+    return positions
 
 
 def _check_total(total: int) -> None:

@@ -32,18 +32,18 @@ _JSON_KEYS = (
     ({"agents", "elastic", "base", "amend"}, CLUSTER, "native"),
     ({"groups", "equivalence", "system_name"}, CLUSTER, "accasim"),
 )
+_SACCT_TITLE = r"\b(Job[_ ]?ID(Raw)?|JobName|State|Submit|Start|Elapsed|NCPUS|AllocCPUS|AllocTRES)\b"
+_JOB_CSV_TITLE = r"(num.?cores|max.?mem.?gb|num.?hosts|submit.?time|finish.?time)"
+# The first line that shows one of these decides, since later lines may hold any text.
 _TEXT_SIGNS = (
-    (r"^[ \t]*(\[\[? *(agents|amend|elastic)\b|(agents|base|elastic) *=)", CLUSTER, "native"),
-    (r"^[ \t]*(NodeName|ClusterName|SlurmctldHost|PartitionName) *=", CLUSTER, "slurm-conf"),
-    (r"^(?=.*\bsn\b).*cpu[_ -]?milli", CLUSTER, "alibaba-nodes"),
-    (r"cpu[_ -]?milli|gpu[_ -]?milli", WORKLOAD, "alibaba-pods"),
-    (r"num[_ -]?cores|max[_ -]?mem[_ -]?gb|num[_ -]?hosts", WORKLOAD, "job-csv"),
-    (r"^; *(Version|MaxProcs|MaxNodes|Computer) *:|^[ \t]*(-?[\d.]++[ \t]++){17}-?\d", WORKLOAD, "swf"),
-    (
-        r"\bJob[_ ]?ID(Raw)?\b|^\"?[A-Z_]{6,}[^|;,\t\n]*[|;,\t] ?\"?\d([^|;,\t\n]*+[|;,\t]){20}",
-        WORKLOAD,
-        "sacct",
-    ),
+    (r"^(\[\[? *(agents|amend|elastic)\b|(agents|base|elastic) *=)", CLUSTER, "native"),
+    (r"^(NodeName|ClusterName|SlurmctldHost|PartitionName) *=", CLUSTER, "slurm-conf"),
+    (r"^; *(Version|MaxProcs|MaxNodes|Computer) *:|^(-?[\d.]++\s++){17}-?\d", WORKLOAD, "swf"),
+    (r'^"?[A-Z_]{6,}[^|;,\t]*[|;,\t] ?"?\d([^|;,\t]*+[|;,\t]){20}', WORKLOAD, "sacct"),
+    (r"^(?=.*(num.?gpu|gpu.?milli)).*(cpu.?milli|memory.?mib)", WORKLOAD, "alibaba-pods"),
+    (r"^(?=.*\b(sn|gpu)\b).*(cpu.?milli|memory.?mib)", CLUSTER, "alibaba-nodes"),
+    (rf"{_JOB_CSV_TITLE}.*{_JOB_CSV_TITLE}", WORKLOAD, "job-csv"),
+    (rf"{_SACCT_TITLE}.*{_SACCT_TITLE}", WORKLOAD, "sacct"),
 )
 _SUFFIXES = {".swf": (WORKLOAD, "swf"), ".toml": (CLUSTER, "native"), ".conf": (CLUSTER, "slurm-conf")}
 _HEAD = 2**16
@@ -66,10 +66,10 @@ def recognise(source: Source) -> tuple[str, str] | None:
         if not isinstance(source.json, dict):
             return WORKLOAD, "native"
         return next(((role, name) for keys, role, name in _JSON_KEYS if keys & source.json.keys()), None)
-    head = "\n".join(line[:_LONGEST_HEADER] for line in source.text[:_HEAD].split("\n"))
-    for sign, role, name in _TEXT_SIGNS:
-        if re.search(sign, head, re.IGNORECASE | re.MULTILINE):
-            return role, name
+    for line in map(str.strip, source.text[:_HEAD].split("\n")):
+        for sign, role, name in () if line.startswith("# ") else _TEXT_SIGNS:
+            if re.search(sign, line[:_LONGEST_HEADER], re.IGNORECASE):
+                return role, name
     return next((_SUFFIXES[suffix] for suffix in source.path.suffixes if suffix in _SUFFIXES), None)
 
 

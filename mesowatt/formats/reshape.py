@@ -30,6 +30,10 @@ def reshape(workload: Workload, cluster: Cluster, options: Options) -> Workload:
     if workload.format in _BATCH_LOGS and not _has_memory(cluster) and any(job.mem for job in jobs):
         jobs = [replace(job, mem=0) for job in jobs]
         notes += ("the cluster states no memory, so the jobs' memory is ignored",)
+    if any(agent.partitions for agent in cluster.agents) and any(job.partitions for job in jobs):
+        jobs = _unclipped(jobs, {name for agent in cluster.agents for name in agent.partitions})
+        if outside := sum(not agent.partitions for agent in cluster.agents):
+            notes += (f"{outside:,} agents are in no partition, so they take no job that names one",)
     total = sum(job.count for job in jobs)
     if total > limits.JOBS_WITHOUT_UNTIL and options.until is None:
         raise InputError(
@@ -41,6 +45,17 @@ def reshape(workload: Workload, cluster: Cluster, options: Options) -> Workload:
 
 def _has_memory(cluster: Cluster) -> bool:
     return bool(cluster.elastic) or any(agent.mem for agent in cluster.agents)
+
+
+def _unclipped(jobs: Sequence[JobSpec], known: set[str]) -> list[JobSpec]:
+    """Fixed-width sacct output cuts a long partition name short and ends it with a plus."""
+
+    def in_full(job: JobSpec) -> JobSpec:
+        *whole, last = job.partitions
+        meant = sorted(name for name in known if name.startswith(last[:-1]))
+        return replace(job, partitions=(*whole, *meant)) if meant and last not in known else job
+
+    return [in_full(job) if job.partitions and job.partitions[-1].endswith("+") else job for job in jobs]
 
 
 def _in_window(jobs: Sequence[JobSpec], window: str) -> list[JobSpec]:

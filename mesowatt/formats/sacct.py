@@ -47,6 +47,8 @@ def read_workload(source: Source) -> Workload:
         else:
             records.append(record)
             clipped += row.text("AllocTRES").endswith("+")
+    if not records and not log.dropped and any(table):
+        raise source.error("no jobs: every JobID has a dot, which marks a step")
     if clipped:
         log.notes.append(
             f"AllocTRES is clipped in {clipped:,} jobs, which may hide GPUs; use sacct --parsable2"
@@ -76,7 +78,7 @@ def _jobs_with_steps(table: Table) -> Iterator[tuple[Row, list[Row]]]:
     for row in map(_repaired, table):
         name = row.text("JobID")
         job_name = job.text("JobID") if job else ""
-        if not _is_step(row, job_name):
+        if not _is_step(row, job):
             if job:
                 yield job, steps
             job, steps = row, []
@@ -86,8 +88,10 @@ def _jobs_with_steps(table: Table) -> Iterator[tuple[Row, list[Row]]]:
         yield job, steps
 
 
-def _is_step(row: Row, job_name: str) -> bool:
-    name = row.text("JobID")
+def _is_step(row: Row, job: Row | None) -> bool:
+    name, job_name = row.text("JobID"), job.text("JobID") if job else ""
+    if job and name == job_name and job.text("Partition") and not row.text("Partition"):
+        return True  # a spreadsheet has turned step 12.0 into 12
     if not name.endswith("+") or "." in name:
         return "." in name and bool(_ID.fullmatch(name))
     # A clipped id may have lost its dot. Steps have no partition or time limit of their own.

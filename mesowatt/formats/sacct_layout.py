@@ -7,6 +7,7 @@ from itertools import combinations_with_replacement, islice
 
 from mesowatt.formats.files import Source
 from mesowatt.formats.table import (
+    TITLE_LINES,
     Columns,
     Header,
     Records,
@@ -32,29 +33,51 @@ _FREE_TEXT = re.compile(r"jobname|constraints|submitline|.*comment|workdir|extra
 _RULE = re.compile(r"(?m)^ *-+( +-+)+ *$")
 _JOB_ID = re.compile(r'\s*"?\d+([_+.]\S*)?\s*')
 _DATE = re.compile(r".*\d:\d\d|\d{9}|\d{4}-\d\d-\d\d|Unknown|None")
+_BARE_TITLES = re.compile(r"\w++([^\w\s]++)\w++(?:\1\w++)*+\1?")
+_LONGEST_HEADER = 4000
 _MOST_SPLITS = 100
 
 
 def read_layout(source: Source, columns: Columns) -> Table:
-    header = find_header(source, columns)
-    if header and len(positions(header.titles, columns)) > 1:
-        quoted = header.separator != "|" or next(islice(source.lines(), header.line - 1, None))[0] == '"'
-        records = csv_records if quoted else _joined_records
-        return Table(source, header, columns, partial(records, source, header))
+    if header := _find_header(source, columns):
+        return Table(source, header, columns, partial(_records_by_header, source, header))
     if rule := _RULE.search(source.text):
         return _fixed_width(source, rule, columns)
     titles = _HEADERLESS.split()
-    first = next((line for line in possible_headers(source) if len(line.titles) >= len(titles) - 1), None)
-    if first is None:
+    data = [
+        line
+        for line in possible_headers(source)
+        if len(line.titles) > 1 and _JOB_ID.fullmatch(line.titles[1])
+    ]
+    whole = next((line for line in data if len(line.titles) >= len(titles) - 1), None)
+    if whole is None:
         raise source.error(f"sacct output needs its header line. Export it again with:\n{COMMAND}")
-    # What stands above the first line that has a job's id is a title.
-    start = next(line for line in possible_headers(source, first.separator) if _starts_data(line, first))
-    header = Header(start.line - 1, first.separator, titles)
+    first = next(line for line in data if line.separator == whole.separator)
+    header = Header(first.line - 1, first.separator, titles)
     return Table(source, header, columns, partial(_headerless_records, source, header))
 
 
-def _starts_data(line: Header, first_whole: Header) -> bool:
-    return line == first_whole or (len(line.titles) > 1 and bool(_JOB_ID.fullmatch(line.titles[1])))
+def _find_header(source: Source, columns: Columns) -> Header | None:
+    for number, line in enumerate(islice(source.lines(), TITLE_LINES), 1):
+        found = _BARE_TITLES.fullmatch(line.strip()[:_LONGEST_HEADER])
+        if found and len(positions(titles := line.strip().split(found[1]), columns)) > 1:
+            return Header(number, found[1], titles)  # --delimiter may have chosen anything
+    # The command that made a file, or a comment, may stand above it and list the columns too.
+    lines = (line for line in possible_headers(source) if not re.search(r"^# |\bsacct\b", line.titles[0]))
+    header = find_header(lines, columns)
+    return header if header and len(positions(header.titles, columns)) > 1 else None
+
+
+def _is_quoted(source: Source, header: Header) -> bool:
+    """Whether a spreadsheet wrote the file: sacct's own quotes are just characters."""
+    first_lines = islice(source.lines(), max(header.line - 1, 0), header.line + 1)
+    return header.separator in (",", ";", "\t") or any(
+        line.startswith('"') and '"|"' in line for line in first_lines
+    )
+
+
+def _records_by_header(source: Source, header: Header) -> Records:
+    return (csv_records if _is_quoted(source, header) else _joined_records)(source, header)
 
 
 def free_columns(header: Header) -> list[int]:
@@ -109,7 +132,7 @@ def _joined_records(source: Source, header: Header) -> Records:
 def _headerless_records(source: Source, header: Header) -> Records:
     """Older files lack the last field, so the end of Constraints is found by the date that follows it."""
     submit_at, width = header.titles.index("Submit"), len(header.titles)
-    if header.separator == "|":
+    if not _is_quoted(source, header):
         numbered = islice(enumerate(source.lines(), 1), header.line, None)
         records: Records = ((n, line.split("|")) for n, line in numbered if not _is_filler(line, "|"))
     else:
@@ -130,9 +153,16 @@ def _fixed_width(source: Source, rule: re.Match[str], columns: Columns) -> Table
     def records() -> Records:
         for number, line in islice(enumerate(source.lines(), 1), rule_line, None):
             if not _is_filler(line, "-") and line != above:
-                # Text in the gap between two columns means that the line has shifted.
-                aligned = not any(line[span.stop : span.stop + 1].strip() for span in spans)
-                yield number, [line[span] for span in (spans if aligned else spans[:1])]
+                yield number, _cut_at(spans, line)
 
     header = Header(rule_line - 1, " ", [above[span].strip() for span in spans])
     return Table(source, header, columns, records)
+
+
+def _cut_at(spans: list[slice], line: str) -> list[str]:
+    """Slurm pads by bytes, an editor by characters. Text between two columns shows a wrong guess."""
+    data = line.encode()
+    if not any(data[span.stop : span.stop + 1].strip() for span in spans):
+        return [data[span].decode(errors="replace") for span in spans]
+    aligned = not any(line[span.stop : span.stop + 1].strip() for span in spans)
+    return [line[span] for span in (spans if aligned else spans[:1])]

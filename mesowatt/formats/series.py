@@ -27,7 +27,9 @@ class Series(NamedTuple):
 def open_series(source: Source) -> Series:
     header = _find_header(source)
     table = Table(source, header, {title: () for title in header.titles if plain(title)})
-    first = next(iter(table))
+    first = next(iter(table), None)
+    if first is None:
+        raise source.error("has no rows")
     for title in table.columns:
         cell = _period_start(first.text(title))
         if _is_date(cell):
@@ -36,9 +38,8 @@ def open_series(source: Source) -> Series:
     for title in table.columns:
         if _NUMERIC_TIME.fullmatch(plain(title)) and (found := cells.readings(first.text(title))):
             return Series(table, (title,), dated=min(found.values()) >= _EARLIEST_EPOCH_S)
-    raise source.error(
-        "no column holds dates such as 2025-03-04T08:00:00, or is named time and holds seconds", first.line
-    )
+    cause = f"none of the columns {v.shown(header.titles)} holds dates such as 2025-03-04T08:00:00"
+    raise source.error(f"{cause}, or is named time and holds seconds", header.line)
 
 
 def _find_header(source: Source) -> Header:
@@ -51,6 +52,10 @@ def _find_header(source: Source) -> Header:
         above = words.get(line.separator)
         if above and numbers and numbers + dates > 1:
             return above
+        if above and above.line == line.line - 1 and "-" in filled and not numbers:
+            raise source.error(
+                "a row of units below the header is not read; put them in the titles", line.line
+            )
         if len(filled) > 1 and not numbers and not dates:
             words[line.separator] = line
     raise source.error("needs a header row, and below it rows with a time and a number")

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterator
+from difflib import get_close_matches
 from itertools import product
 from pathlib import Path
 
@@ -19,6 +20,8 @@ _PAIR = re.compile(r'(?<!\S)(\w+)\s*=(?:\s*(?!\w+=)(?:"([^"]*)"|(\S+)))?')
 _HOST_PATTERN = r"(?:[^\[\],\s]|\[[^\[\]]*\])++"
 _RANGE = re.compile(r"\s*(\d{1,18})(?:-(\d{1,18}))?\s*")
 _GRES = re.compile(r"([^:]+)((?::[^:]+)*?)(?::(\d{1,12})([KMGTP]?))?", re.IGNORECASE)
+_CPU_KEYS = ("CPUs", "Procs", "Boards", "Sockets", "SocketsPerBoard", "CoresPerSocket", "ThreadsPerCore")
+_NODE_KEYS = (*_CPU_KEYS, "RealMemory", "Gres", "Feature", "Features", "State")
 _MOST_FILES = 1000
 
 Pairs = dict[str, str]
@@ -107,6 +110,8 @@ class _Config:
 
     def take(self, place: str, pairs: Pairs) -> None:
         key = next(iter(pairs), "")
+        if key == "nodename":
+            _check_node_line(pairs)
         if key in self._defaults and pairs[key].upper() == "DEFAULT":
             self._defaults[key] |= pairs
         elif key == "nodename":
@@ -168,6 +173,15 @@ def _logical_lines(source: Source) -> Iterator[tuple[int, str]]:
         yield number + 1 - len(parts), "".join(parts).strip()
 
 
+def _check_node_line(pairs: Pairs) -> None:
+    if len(pairs["nodename"].split()) > 1:
+        raise v.wrong(pairs["nodename"], "a host list")
+    for key in pairs.keys() - set(map(str.lower, _NODE_KEYS)):
+        # Slurm keeps adding keys, so only a near miss of one that matters here is taken for a slip.
+        if get_close_matches(key, [known.lower() for known in _NODE_KEYS], cutoff=0.8):
+            raise v.unknown_key(key, _NODE_KEYS)
+
+
 def _read_node(pairs: Pairs) -> AgentSpec:
     def count(key: str, absent: int = 1) -> int:
         cell = pairs.get(key.lower())
@@ -178,7 +192,7 @@ def _read_node(pairs: Pairs) -> AgentSpec:
                 else v.whole(int(cell) if re.fullmatch(r"-?\d{1,18}", cell) else cell, 1)
             )
 
-    sockets = count("Boards") * count("SocketsPerBoard") if "socketsperboard" in pairs else count("Sockets")
+    sockets = count("Boards") * (count("SocketsPerBoard", 0) or count("Sockets"))
     cpus = (
         count("CPUs", 0) or count("Procs", 0) or sockets * count("CoresPerSocket") * count("ThreadsPerCore")
     )

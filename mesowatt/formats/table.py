@@ -22,7 +22,8 @@ from mesowatt.formats.files import Source
 from mesowatt_core.errors import InputError
 
 SEPARATORS = ",;\t|"
-_TITLE_LINES = 200
+TITLE_LINES = 200
+_TOTALS = ("total", "totals", "grandtotal")
 _ABSENT = frozenset(["", "none", "unknown", "null", "n/a", "na", "nan", "-"])
 
 Columns = Mapping[str, Sequence[str]]
@@ -54,21 +55,21 @@ def positions(titles: Sequence[str], columns: Columns) -> dict[str, int]:
 
 def possible_headers(source: Source, separators: str = SEPARATORS) -> Iterator[Header]:
     """The first lines of a file, each split by every separator that it holds."""
-    for number, line in enumerate(islice(source.lines(), _TITLE_LINES), 1):
+    for number, line in enumerate(islice(source.lines(), TITLE_LINES), 1):
         for separator in separators:
             if separator in line and len(line) < csv.field_size_limit():
                 titles = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
                 yield Header(number, separator, [title.strip() for title in titles])
 
 
-def find_header(source: Source, columns: Columns) -> Header | None:
+def find_header(lines: Iterable[Header], columns: Columns) -> Header | None:
     """The first of the lines that name the most columns."""
     known = {plain(name) for column, others in columns.items() for name in (column, *others)}
 
     def score(header: Header) -> int:
         return len(known.intersection(map(plain, header.titles)))
 
-    best = max(possible_headers(source), key=score, default=None)
+    best = max(lines, key=score, default=None)
     return best if best and score(best) else None
 
 
@@ -87,13 +88,18 @@ def csv_records(source: Source, header: Header) -> Records:
 
 
 def read_table(source: Source, columns: Columns, required: Collection[str] = ()) -> "Table":
-    header = find_header(source, columns)
+    header = find_header(possible_headers(source), columns)
     if header is None:
         raise source.error(f"no header row names the columns {', '.join(required or columns)}")
     table = Table(source, header, columns)
     if missing := [column for column in required if column not in table.columns]:
         raise source.error(f"the header has no column {', '.join(missing)}", header.line)
     return table
+
+
+def _is_total(record: list[str]) -> bool:
+    """A spreadsheet's sum line has no time of day, which a job that is named "total" would have."""
+    return plain(next(filter(None, record), "")) in _TOTALS and not any(":" in cell for cell in record[1:])
 
 
 class Table:
@@ -111,12 +117,18 @@ class Table:
                 raise source.error(f"two columns are named {v.shown(header.titles[index])}", header.line)
 
     def __iter__(self) -> Iterator["Row"]:
+        held: Row | None = None  # one row behind, to know the last
         for count, (line, record) in enumerate(self.records()):
             if count >= limits.ENTRIES:
                 raise self.source.error(f"more than the limit of {limits.ENTRIES:,} rows")
             stripped = list(map(str.strip, record))
-            if stripped != self.header.titles:  # files that were joined repeat it
-                yield Row(self, line, stripped)
+            # Files that were joined repeat the header, and pasted ones end in a code fence.
+            if stripped != self.header.titles and stripped != ["```"]:
+                if held:
+                    yield held
+                held = Row(self, line, stripped)
+        if held and not _is_total(held.cells):
+            yield held
 
     def _cells(self) -> Iterable[str]:
         return (cell.strip() for _, record in self.records() for cell in record)

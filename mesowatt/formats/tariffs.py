@@ -98,34 +98,36 @@ def _from_file(
     factor = _unit_factor(quantity, series, column)
     points, gaps = read_points(series, column, lambda value: _check_value(quantity, value))
     first, last = points[0][0], points[-1][0]
-    end = (
-        2 * last - points[-2][0] if len(points) > 1 else math.inf
-    )  # the last step is as long as the one before
-    if not series.dated:
-        zero, lined_up = 0.0, "its times are counted from the run's second 0"
-    elif epoch_s is None:
-        zero, lined_up = first, f"its first row, {_spelt(first)}, is taken as second 0 (see --start-time)"
-    else:
-        zero, lined_up = epoch_s, f"second 0 is {_spelt(epoch_s)} by {dated_by}; dates with no zone are UTC"
-    if end <= zero or first - zero > _LATEST_START_S:
-        raise source.error(
-            f"covers {_spelt(first)} to {_spelt(last)}, but the run starts at {_spelt(zero)} by {dated_by}; "
-            "choose another start with --start-time"
-        )
+    last_step = last - points[-2][0] if len(points) > 1 else math.inf  # as long as the one before it
+    zero, lined_up = _second_zero(series, first, epoch_s, dated_by)
+    if last + last_step <= zero or first - zero > _LATEST_START_S:
+        raise source.error(f"covers {_spelt(first)} to {_spelt(last)}, but {lined_up}; see --start-time")
     points = points[max(0, bisect_right(points, (zero, math.inf)) - 1) :]
-    said = [
-        f"{source.path.name}, column {column!r}" + (f" × {factor:g} to give {quantity.unit}" * (factor != 1))
-    ]
-    said += [f"{quantity.column_option} could choose {', '.join(map(repr, others))}"] if others else []
-    said += [lined_up, *[f"{gaps:,} empty cells keep the value before"] * bool(gaps)]
+    unit = f"read as {quantity.unit}" if factor == 1 else f"times {factor:g} to give {quantity.unit}"
+    said = [f"{source.path.name}, column {column!r}, {unit}", lined_up]
+    if first > zero:
+        said.append(f"the series begins only at second {first - zero:,.0f}")
+    if gaps:
+        said.append(f"{gaps:,} empty cells keep the value before")
+    if others:
+        said.append(f"{quantity.column_option} could choose {', '.join(map(repr, others))}")
     return Tariff(
         t=0,
         name=quantity.name,
-        times=tuple(max(0.0, time - zero) for time, _ in points),
+        times=tuple(max(0.0, float(time - zero)) for time, _ in points),
         values=tuple(round(value * factor, 12) for _, value in points),
-        valid_until=None if end == math.inf else end - zero,
+        valid_until=None if last_step == math.inf else float(last + last_step - zero),
         message="; ".join(said),
     )
+
+
+def _second_zero(series: Series, first: float, epoch_s: float | None, dated_by: str) -> tuple[float, str]:
+    """The series' time at the run's second 0, and how to say so."""
+    if not series.dated:
+        return 0.0, "its times are counted from the run's second 0"
+    if epoch_s is None:
+        return first, f"its first row, {_spelt(first)}, is taken as second 0 (--start-time changes that)"
+    return epoch_s, f"second 0 is {_spelt(epoch_s)} by {dated_by} (dates with no zone are read as UTC)"
 
 
 def _spelt(time_s: float) -> str:
@@ -152,6 +154,7 @@ def _choose_column(quantity: _Quantity, series: Series, wanted: str | None) -> t
     plausible = [title for title in candidates if not re.search("%|percent|duration", _words(title))]
     for pattern in quantity.titles:
         if found := [title for title in plausible if re.search(pattern, _words(title))]:
+            found.sort(key=lambda title: "direct" not in _words(title))  # whatever the order of columns
             return found[0], found[1:]
     if len(plausible) == 1:
         return plausible[0], []
@@ -160,9 +163,12 @@ def _choose_column(quantity: _Quantity, series: Series, wanted: str | None) -> t
 
 
 def _unit_factor(quantity: _Quantity, series: Series, column: str) -> float:
-    """What turns a column into grams, or money, per kWh: from its title, or from a column of units."""
+    """What gives grams, or money, per kWh: by the column's title, a column of units or the file's title."""
     unit_columns = [title for title in series.table.columns if plain(title) in ("unit", "units")]
     stated = [row.text(title) for row in islice(series.table, 1) for title in unit_columns]
     words = _words(" ".join([column, *stated]))
+    if not re.search("[km]wh", words):
+        above = islice(series.table.source.lines(), series.table.header.line - 1)
+        words += "".join(f" {_words(line)}" for line in above if re.search("[km]wh", _words(line)))
     factor = next((worth for pattern, worth in quantity.units if re.search(pattern, words)), 1.0)
     return factor / 1000 if "mwh" in words else factor
