@@ -49,7 +49,7 @@ class Node:
         self._load = power.Load()
         self._cpus = 0
         self._contended = 0  # how many of its tasks feel their neighbours
-        self._supply = 1.0
+        self._supplies = (1.0, 1.0)  # on the whole, and during a burst
         self._draw: PowerChange | None = None
         self._meter: tuple[int, float, float] | None = None  # a reading's time and value, and the first value
 
@@ -76,10 +76,14 @@ class Node:
 
     def retime(self, now_us: int) -> list[Running]:
         """Bring speeds up to date after a change. Returns the tasks whose end moved."""
-        supply = power.supply(self._load.demand(self.spec), self._limit) if self._modelled else 1.0
-        affected = list(self.tasks.values()) if supply != self._supply or self._contended else self.fresh
-        self._supply, self.fresh = supply, []
-        if supply == 1 and not self._contended:
+        demand = self._load.demand(self.spec) if self._modelled else 0
+        supply = burst_supply = power.supply(demand, self._limit)
+        if self._modelled and self.cap_watts < self.spec.peak_watts:
+            burst_supply = power.burst_supply(demand, self._limit, self.spec.watts or 0)
+        changed = self._contended or (supply, burst_supply) != self._supplies
+        affected = list(self.tasks.values()) if changed else self.fresh
+        self._supplies, self.fresh = (supply, burst_supply), []
+        if burst_supply == 1 and not self._contended:
             return [task for task in affected if task.started and task.run_at(1.0, now_us)]
         return [task for task in affected if task.started and task.run_at(self._speed(task), now_us)]
 
@@ -128,4 +132,6 @@ class Node:
 
     def _speed(self, running: Running) -> float:
         others = (self._cpus - running.task.resources.cpus) / self.spec.cpus if self._cpus else 0.0
-        return power.speed(self._supply, running.job.exponent, running.job.contention, others)
+        job = running.job
+        supply = self._supplies[job.burst is not None]
+        return power.speed(supply, job.exponent, job.contention, others, job.burst)

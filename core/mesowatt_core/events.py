@@ -27,6 +27,7 @@ class RunStarted(Event, tag="run_started"):
     speed: float | None = None  # live only, as is the Unix time of t = 0
     wall_start: float | None = None
     budget_watts: float | None = None
+    fill: float | None = None  # the ratio of a packing experiment
 
 
 class MasterRestarted(Event, tag="master_restarted"):
@@ -235,6 +236,8 @@ class JobsSubmitted(Event, tag="jobs_submitted"):
     duration: float | None = None  # None if it never ends
     estimate: float | None = None  # None if it is the duration
     recorded_wait: float | None = None
+    one_unit_per_host: bool = False
+    partitions: tuple[str, ...] = ()
     pin: str = ""
     cmd: str = ""
     image: str = ""

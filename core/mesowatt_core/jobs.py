@@ -41,6 +41,7 @@ class JobSpec(Struct, frozen=True, kw_only=True, gc=False):
     class_to_watts: dict[str, int] = {}
     exponent: float = 2.0
     contention: float = 0.0
+    burst: float | None = None  # see `power.speed`
     image: str = ""
     cmd: str = ""
     recorded_wait_us: int | None = None  # what the job really waited, where a log says

@@ -61,9 +61,22 @@ def supply(demand: float, limit: float) -> float:
     return 1.0 if demand <= max(limit, 0) else max(limit / demand, 1 / DEEPEST_THROTTLE)
 
 
-def speed(supply: float, exponent: float, contention: float, others_share: float) -> float:
-    """A task's speed, given the share of the agent's CPUs that other tasks hold."""
-    return float(supply ** (1 / exponent)) / (1 + contention * others_share)
+def burst_supply(demand: float, limit: float, watts: float) -> float:
+    """The supply during a burst, which would take all of the agent's `watts`."""
+    return supply(max(demand, watts), limit)
+
+
+def speed(
+    supply: float, exponent: float, contention: float, others_share: float, burst: float | None = None
+) -> float:
+    """A task's speed, given the share of the agent's CPUs that other tasks hold. Arrays work too.
+
+    With `burst`, only that share of the run time is slowed, and `supply` is that of `burst_supply`.
+    """
+    powered: float = supply ** (1 / exponent)
+    if burst is not None:
+        powered = 1 / (1 - burst + burst / powered)
+    return powered / (1 + contention * others_share)
 
 
 def with_range(agent: AgentSpec) -> AgentSpec:

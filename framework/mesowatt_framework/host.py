@@ -72,7 +72,7 @@ class Host:
             return 0
         watts = self.drawn_watts(job) if self._rules.class_map_watts else job.watts
         if watts is None:
-            return self.total.watts * job.cpus // self.total.cpus if job.cpus else 0
+            return self.total.watts * job.cpus // self.total.cpus if self.total.cpus else 0
         return watts
 
     def drawn_watts(self, job: JobSpec) -> int | None:

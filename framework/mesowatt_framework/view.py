@@ -107,6 +107,7 @@ class View:
                 job.submit_us,
                 job.exponent,
                 job.contention,
+                job.burst,
                 job.image,
                 job.cmd,
                 shape,

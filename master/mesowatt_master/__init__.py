@@ -1,0 +1,1 @@
+"""The master: it offers agents to frameworks, validates launches and writes the trace."""

@@ -71,7 +71,10 @@ def main() -> None:
         # The reader, such as `head`, has what it wanted. Python would complain again at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:
-        _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), 2 if error.filename else 1)
+        _fail(
+            f"{error.filename}: {error.strerror}" if error.filename else str(error),
+            2 if error.filename else 1,
+        )
 
 
 def _fail(message: str, status: int) -> None:

@@ -24,7 +24,9 @@ JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Command = Callable[..., None]
 
 
-def flags_for(parameter: str, source: type[Any], without: Collection[str] = ()) -> Callable[[Command], Command]:
+def flags_for(
+    parameter: str, source: type[Any], without: Collection[str] = ()
+) -> Callable[[Command], Command]:
     """Give a command a flag for each field of `source`, and pass them to it as one `parameter`."""
     fields = [field for field in dataclasses.fields(source) if field.name not in without]
 

@@ -78,6 +78,7 @@ class RunJob(Message):
     tasks: list[Task]
     exponent: float = 2.0
     contention: float = 0.0
+    burst: float | None = None
     image: str = ""
     cmd: str = ""
 

@@ -45,6 +45,7 @@ class Launch(Struct, gc=False):
     submit_us: int = 0
     exponent: float = 2.0
     contention: float = 0.0
+    burst: float | None = None
     image: str = ""
     cmd: str = ""
     shape: int | None = None

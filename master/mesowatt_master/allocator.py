@@ -1,0 +1,236 @@
+"""Who is offered what: free resources, outstanding offers and filters.
+
+Only agents on which something changed are looked at, so a quiet cluster costs nothing.
+"""
+
+from collections.abc import Iterable
+from functools import partial
+from operator import attrgetter
+
+from mesowatt_core.events import OffersMade, OffersRescinded
+from mesowatt_core.messages.scheduler import DEFAULT_REFUSE_US, UNTIL_CHANGE_US, Offer, Offers, Rescind
+from mesowatt_core.resources import NOTHING, Resources
+from mesowatt_core.units import HOUR_US
+from mesowatt_master.records import AgentRecord, FrameworkRecord, OfferRecord
+from mesowatt_master.sorter import next_in_line
+from mesowatt_master.world import World
+
+_LONGEST_REFUSE_US = 365 * 24 * HOUR_US
+_by_index = attrgetter("index")
+
+
+class Allocator:
+    def __init__(self, world: World) -> None:
+        self.total = NOTHING  # of the agents that are not unreachable
+        self.shared = False  # several frameworks are at work
+        self.next_cycle_us: int | None = None  # with an allocation interval, and something to offer
+        self._world = world
+        self._changed: set[AgentRecord] = set()
+        self._urgent: set[AgentRecord] = set()  # those that do not wait for the allocation interval
+        self._passed_over: set[AgentRecord] = set()  # they have something free that nobody could be offered
+        self._last_cycle_us = -1
+        self._last_offer_id = 0
+        self._filtered_until_us = 0
+
+    @property
+    def has_more_to_offer(self) -> bool:
+        return bool(self._changed) or self._filtered_until_us > self._world.now_us
+
+    def next_offer_id(self, framework: FrameworkRecord) -> int:
+        framework.waiting = False
+        self._last_offer_id = framework.last_offer_id = self._last_offer_id + 1
+        return self._last_offer_id
+
+    # What changes
+
+    def open_agent(self, agent: AgentRecord) -> None:
+        self._changed.add(agent)
+        self._urgent.add(agent)
+        self._grant_turns()
+
+    def reserve(self, agent: AgentRecord, framework: FrameworkRecord) -> None:
+        """A new instance is offered first to the framework that asked for it."""
+        if framework.peer is not None:
+            self._send(framework, [self._offer(framework, agent)])
+
+    def close_agent(self, agent: AgentRecord) -> None:
+        self.rescind(agent.offers.values())
+        agent.filters.clear()
+
+    def recover(self, framework: FrameworkRecord, agent: AgentRecord, resources: Resources) -> None:
+        """Take back what a task held."""
+        framework.held -= resources
+        agent.free += resources
+        self._changed.add(agent)
+        if self.shared:
+            self._grant_turns()
+
+    def revive(self, framework: FrameworkRecord, keep_timed_filters: bool = False) -> None:
+        framework.suppressed = framework.waiting = False
+        framework.turn_due = True
+        for agent in self._passed_over | self._changed:
+            found = agent.filters.get(framework)
+            if found and (found[1] == UNTIL_CHANGE_US or not keep_timed_filters):
+                del agent.filters[framework]
+        self._changed |= self._passed_over
+        self._urgent |= self._changed
+        self._passed_over.clear()
+
+    def withdraw(self, offer: OfferRecord) -> None:
+        """The offer is used up. Its resources stay held until they are launched, kept or refused."""
+        del offer.framework.offers[offer.id], offer.agent.offers[offer.id]
+
+    def keep(self, offer: OfferRecord) -> None:
+        offer.framework.offers[offer.id] = offer.agent.offers[offer.id] = offer
+
+    def refuse(self, offers: Iterable[OfferRecord], refuse_us: int) -> None:
+        """Take back what is left of withdrawn offers, one for each agent, under a filter."""
+        until_us = self._filter_end(refuse_us)
+        filtered = []
+        for offer in offers:
+            if not offer.resources:
+                continue
+            framework, agent = offer.framework, offer.agent
+            framework.held -= offer.resources
+            agent.free += offer.resources
+            self._changed.add(agent)
+            # With a newer offer already on its way there, more is free than was refused.
+            if until_us and not any(other.framework is framework for other in agent.offers.values()):
+                agent.filters[framework] = (offer.resources, until_us)
+                filtered.append(agent)
+            else:
+                framework.turn_due = True
+        if filtered and until_us != UNTIL_CHANGE_US:
+            self._filtered_until_us = max(self._filtered_until_us, until_us)
+            self._world.at(until_us, partial(self._expire_filters, framework, filtered, until_us))
+
+    def rescind(self, offers: Iterable[OfferRecord]) -> None:
+        by_framework: dict[FrameworkRecord, list[OfferRecord]] = {}
+        for offer in list(offers):
+            self.withdraw(offer)
+            by_framework.setdefault(offer.framework, []).append(offer)
+        world = self._world
+        for framework, taken in by_framework.items():
+            self.refuse(taken, 0)
+            world.tell(framework, Rescind([offer.id for offer in taken]))
+            world.step.events.append(
+                OffersRescinded(world.t, framework.name, [o.agent.spec.name for o in taken])
+            )
+
+    def _filter_end(self, refuse_us: int) -> int:
+        if refuse_us in (0, UNTIL_CHANGE_US):
+            return refuse_us
+        now_us, interval = self._world.now_us, self._world.config.allocation_interval_us
+        refuse_us = DEFAULT_REFUSE_US if refuse_us < 0 else min(refuse_us, _LONGEST_REFUSE_US)
+        # However short it is, a filter outlasts the next cycle.
+        return (now_us // interval + 1) * interval + 1 if refuse_us < interval else now_us + refuse_us
+
+    def _expire_filters(self, framework: FrameworkRecord, agents: list[AgentRecord], until_us: int) -> None:
+        for agent in agents:
+            found = agent.filters.get(framework)
+            if found and found[1] == until_us:
+                del agent.filters[framework]
+                self._changed.add(agent)
+                framework.turn_due = True
+
+    def _grant_turns(self) -> None:
+        for framework in self._world.frameworks.values():
+            framework.turn_due = True
+
+    # Making offers
+
+    def allocate(self) -> None:
+        if due := self._due():
+            self._allocate(due)
+        if interval := self._world.config.allocation_interval_us:
+            self.next_cycle_us = (self._world.now_us // interval + 1) * interval if self._changed else None
+
+    def _allocate(self, due: set[AgentRecord]) -> None:
+        frameworks = [framework for framework in self._world.frameworks.values() if framework.wants_offers]
+        if self.shared:
+            by_turns = [framework for framework in frameworks if framework.info.whole_pool]
+            frameworks = [framework for framework in frameworks if not framework.info.whole_pool]
+            if self._give_turn([each for each in by_turns if each.turn_due], frameworks, due):
+                return
+        made: dict[FrameworkRecord, list[Offer]] = {}
+        for agent in sorted(due, key=_by_index):
+            if not (agent.free and agent.available):
+                continue
+            open_to = (
+                [each for each in frameworks if not _filters(each, agent)] if agent.filters else frameworks
+            )
+            if not open_to:
+                self._passed_over.add(agent)
+                continue
+            framework = open_to[0] if len(open_to) == 1 else self._first(open_to)
+            made.setdefault(framework, []).append(self._offer(framework, agent))
+        self._changed = set() if due is self._changed else self._changed - due
+        self._urgent = set()
+        for framework, offers in made.items():
+            self._send(framework, offers)
+
+    def _due(self) -> set[AgentRecord]:
+        now_us, interval = self._world.now_us, self._world.config.allocation_interval_us
+        if not interval:
+            return self._changed
+        # Nothing wakes the master for a cycle with nothing to offer, so one that has passed does not count.
+        awaited = self.next_cycle_us is not None and self.next_cycle_us <= now_us
+        if awaited or (now_us % interval == 0 and now_us > self._last_cycle_us):
+            self._last_cycle_us = now_us
+            return self._changed
+        return self._urgent
+
+    def _give_turn(
+        self, waiting: list[FrameworkRecord], others: list[FrameworkRecord], due: set[AgentRecord]
+    ) -> bool:
+        """Offer all that is free to a framework that needs to see it whole, if DRF says that it is next."""
+        if not waiting:
+            return False
+        free = [agent for agent in due | self._passed_over if agent.free and agent.available]
+        rivals = [
+            each for each in others if any(agent in due and not _filters(each, agent) for agent in free)
+        ]
+        framework = self._first(waiting + rivals)
+        if framework in rivals:
+            return False
+        if any(each.offers for each in self._world.frameworks.values()):
+            return True  # its turn comes when those are answered
+        framework.turn_due = False
+        open_to_it = [agent for agent in free if not _filters(framework, agent, timed_only=True)]
+        if not open_to_it:
+            return self._give_turn([each for each in waiting if each is not framework], others, due)
+        self._send(framework, [self._offer(framework, agent) for agent in sorted(open_to_it, key=_by_index)])
+        return True
+
+    def _first(self, candidates: list[FrameworkRecord]) -> FrameworkRecord:
+        return next_in_line(candidates, self._world.frameworks.values(), self.total)
+
+    def _offer(self, framework: FrameworkRecord, agent: AgentRecord) -> Offer:
+        offer_id, resources = self.next_offer_id(framework), agent.free
+        framework.offers[offer_id] = agent.offers[offer_id] = OfferRecord(
+            offer_id, framework, agent, resources
+        )
+        agent.free = NOTHING
+        agent.filters.pop(framework, None)
+        self._passed_over.discard(agent)
+        framework.held += resources
+        framework.allocations += 1
+        return Offer(offer_id, agent.spec.name, resources)
+
+    def _send(self, framework: FrameworkRecord, offers: list[Offer]) -> None:
+        world = self._world
+        world.tell(framework, Offers(offers))
+        world.step.events.append(OffersMade(world.t, framework.name, [offer.host for offer in offers]))
+        if timeout_us := world.config.offer_timeout_us:
+            held = framework.offers
+            world.at(
+                world.now_us + timeout_us, lambda: self.rescind(held[o.id] for o in offers if o.id in held)
+            )
+
+
+def _filters(framework: FrameworkRecord, agent: AgentRecord, timed_only: bool = False) -> bool:
+    """A filter holds only while what was refused contains what is free."""
+    found = agent.filters.get(framework)
+    return (
+        found is not None and found[0].covers(agent.free) and not (timed_only and found[1] == UNTIL_CHANGE_US)
+    )

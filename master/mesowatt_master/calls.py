@@ -1,0 +1,181 @@
+"""What a subscribed framework asks for: answers to offers, kills, caps and its reports."""
+
+from mesowatt_core import events
+from mesowatt_core.messages import scheduler as wire
+from mesowatt_core.messages.common import Acknowledge, Launch, State
+from mesowatt_core.units import SECOND_US
+from mesowatt_master.allocator import Allocator
+from mesowatt_master.caps import set_caps
+from mesowatt_master.jobs import Jobs
+from mesowatt_master.lines import submitted_line
+from mesowatt_master.records import FrameworkRecord, OfferRecord
+from mesowatt_master.validation import CLOSED, problem_with
+from mesowatt_master.world import World
+
+
+class Calls:
+    def __init__(self, world: World, allocator: Allocator, jobs: Jobs) -> None:
+        self._world = world
+        self._allocator = allocator
+        self._jobs = jobs
+
+    # Offers
+
+    def on_accept(self, framework: FrameworkRecord, accept: wire.Accept) -> None:
+        if accept.serial <= framework.last_accept:
+            return
+        framework.last_accept, framework.waiting = accept.serial, False
+        world, allocator = self._world, self._allocator
+        named = {each: framework.offers[each] for each in accept.offer_ids if each in framework.offers}
+        if not named or len(named) < len(accept.offer_ids):
+            for launch in accept.launches:
+                self._refuse(framework, launch, State.DROPPED, "an offer was rescinded, used or named twice")
+            allocator.rescind(named.values())
+            return
+        offered = self._merge(list(named.values()))
+        answered = events.OffersAccepted if accept.launches else events.OffersDeclined
+        world.step.events.append(answered(world.t, framework.name, list(offered)))
+        all_valid = True
+        for launch in accept.launches:
+            if problem := problem_with(launch, framework, offered):
+                self._refuse(framework, launch, State.ERROR, problem)
+                all_valid = False
+                continue
+            for task in launch.tasks:
+                offered[task.host].resources -= task.resources
+            self._jobs.launch(framework, launch)
+        if not accept.keep:
+            allocator.refuse(offered.values(), accept.refuse_us)
+            return
+        kept = [offer for offer in offered.values() if offer.resources]
+        for offer in kept:
+            allocator.keep(offer)
+        if not all_valid:
+            allocator.rescind(kept)  # more is left than the framework thinks
+
+    def on_decline(self, framework: FrameworkRecord, decline: wire.Decline) -> None:
+        known = [
+            framework.offers[each] for each in dict.fromkeys(decline.offer_ids) if each in framework.offers
+        ]
+        if offered := self._merge(known):
+            self._world.step.events.append(
+                events.OffersDeclined(self._world.t, framework.name, list(offered))
+            )
+            self._allocator.refuse(offered.values(), decline.refuse_us)
+
+    def on_suppress(self, framework: FrameworkRecord, _: wire.Suppress) -> None:
+        framework.suppressed = True
+
+    def on_revive(self, framework: FrameworkRecord, revive: wire.Revive) -> None:
+        self._allocator.revive(framework, revive.keep_timed_filters)
+
+    def on_waiting(self, framework: FrameworkRecord, waiting: wire.Waiting) -> None:
+        framework.waiting = waiting.last_offer_id == framework.last_offer_id
+
+    def _merge(self, offers: list[OfferRecord]) -> dict[str, OfferRecord]:
+        """Use the offers up, and pool those of one agent under the last."""
+        merged: dict[str, OfferRecord] = {}
+        for offer in offers:
+            self._allocator.withdraw(offer)
+            host = offer.agent.spec.name
+            if host in merged:
+                offer.resources += merged[host].resources
+            merged[host] = offer
+        return merged
+
+    def _refuse(self, framework: FrameworkRecord, launch: Launch, state: State, reason: str) -> None:
+        world = self._world
+        world.step.events.append(
+            events.LaunchRefused(world.t, framework.name, launch.job, state, reason, launch.attempt)
+        )
+        self._jobs.report(framework, wire.JobUpdate(launch.job, launch.attempt, state, reason))
+
+    # Jobs and caps
+
+    def on_kill(self, framework: FrameworkRecord, kill: wire.Kill) -> None:
+        attempt = framework.live.get(kill.job)
+        if attempt is None or attempt.launch.attempt != kill.attempt:
+            self._jobs.report(framework, self._jobs.known_state(framework, kill.job))
+        elif kill.lost:
+            reason = self._jobs.state_of(attempt).reason or "an agent was unreachable"
+            self._jobs.end_attempt(attempt, State.LOST, reason)
+        else:
+            self._jobs.end_attempt(attempt, State.KILLED, "its framework killed it")
+
+    def on_reconcile(self, framework: FrameworkRecord, reconcile: wire.Reconcile) -> None:
+        for job in reconcile.jobs or framework.live:
+            attempt = framework.live.get(job)
+            agents = [record.agent for record in attempt.tasks.values()] if attempt else []
+            # An agent that is awaited may know better, and its return or loss will be reported anyway.
+            if all(agent.link or agent.unreachable for agent in agents):
+                self._jobs.report(framework, self._jobs.known_state(framework, job))
+
+    def on_request_caps(self, framework: FrameworkRecord, request: wire.RequestCaps) -> None:
+        world = self._world
+        caps = {}
+        for host, share in request.shares.items():
+            agent = world.agents.get(host)
+            if agent and agent.spec.peak_watts and 0 <= share <= 1 and world.config.budget_watts is None:
+                caps[agent] = round(share * agent.spec.peak_watts)
+            else:
+                world.step.log("warning", "cap ignored", framework=framework.name, host=host, cap=share)
+        set_caps(world, {agent: watts for agent, watts in caps.items() if watts != agent.cap_watts})
+
+    # Reports
+
+    def on_report(self, framework: FrameworkRecord, report: wire.FrameworkReport) -> None:
+        if report.seq > framework.next_seq:
+            return  # one before it went missing, and both will come again
+        if report.seq == framework.next_seq:
+            framework.next_seq += 1
+            self._take_in(framework, report)
+        self._world.tell(framework, Acknowledge(framework.next_seq - 1))
+
+    def _take_in(self, framework: FrameworkRecord, report: wire.FrameworkReport) -> None:
+        """A restarted framework or master means hearing things twice, so all of this bears repeating."""
+        t, name, lines = self._world.t, framework.name, self._world.step.events
+        for job in report.submitted:
+            if job.name not in framework.entries:
+                framework.entries.add(job.name)
+                framework.submitted += job.count
+                lines.append(submitted_line(t, name, job))
+        for unplaced in report.unplaced:
+            jobs = tuple(job for job in unplaced.jobs if _is_open(framework, job))
+            up_to = 0 if unplaced.name in framework.unplaced_up_to else unplaced.up_to
+            if jobs or up_to:
+                line = events.JobsUnplaced(
+                    t, name, unplaced.name, len(jobs) + up_to, unplaced.reason, jobs, up_to
+                )
+                note_unplaced(framework, line)
+                lines.append(line)
+        for given_up in report.given_up:
+            if given_up.job in framework.past and _is_open(framework, given_up.job):
+                attempt = framework.past[given_up.job].attempt
+                ended = events.JobEnded(t, name, given_up.job, State.FAILED, attempt, given_up.reason)
+                note_given_up(framework, ended)
+                lines.append(ended)
+        if (report.switches or report.figures) and (report.at_us, report.seq) > framework.last_remark:
+            framework.last_remark = (report.at_us, report.seq)
+            at = report.at_us / SECOND_US
+            lines += [
+                events.PolicySwitched(t, name, at, each.policy, each.window) for each in report.switches
+            ]
+            lines += [events.PolicyFigures(t, name, at, report.figures)] if report.figures else []
+
+
+def note_unplaced(framework: FrameworkRecord, line: events.JobsUnplaced) -> None:
+    framework.unplaced += line.count
+    for job in line.jobs:
+        framework.past[job] = wire.JobUpdate(job, 0, State.UNPLACED, line.reason)
+    if line.up_to:
+        framework.unplaced_up_to[line.name] = line.up_to
+
+
+def note_given_up(framework: FrameworkRecord, line: events.JobEnded) -> None:
+    framework.failed += 1
+    framework.past[line.job] = wire.JobUpdate(line.job, line.attempt, State.FAILED, line.reason)
+
+
+def _is_open(framework: FrameworkRecord, job: str) -> bool:
+    past = framework.past.get(job)
+    return job not in framework.live and (past is None or past.state not in CLOSED)

@@ -1,0 +1,36 @@
+"""Caps on their way to agents, and back as confirmations."""
+
+from mesowatt_core import events
+from mesowatt_core.messages.agent import CapChange, SetCaps
+from mesowatt_core.units import MILLI, SECOND_US
+from mesowatt_master.records import AgentRecord, Link
+from mesowatt_master.world import World
+
+
+def set_caps(world: World, caps: dict[AgentRecord, int]) -> None:
+    """Caps are milliwatts, idle included. An agent that is away gets its cap when it returns."""
+    if not caps:
+        return
+    named = {agent.spec.name: watts / MILLI for agent, watts in caps.items()}
+    world.step.events.append(events.CapsRequested(world.t, named))
+    by_link: dict[Link, SetCaps] = {}
+    for agent, watts in caps.items():
+        agent.cap_watts, agent.cap_bound = watts, max(agent.cap_bound, watts)
+        if agent.link:
+            if agent.link not in by_link:
+                by_link[agent.link] = SetCaps(world.next_serial(), {})
+                world.step.send(agent.link.peer, by_link[agent.link])
+            by_link[agent.link].watts[agent.spec.name] = watts
+            agent.cap_serial = by_link[agent.link].serial
+
+
+def on_cap_applied(world: World, agent: AgentRecord, change: CapChange) -> None:
+    if change.serial == agent.cap_serial:
+        agent.cap_bound = change.watts
+    at, share = change.at_us / SECOND_US, round(share_of(agent, change.watts), 6)
+    world.step.events.append(events.CapApplied(world.t, agent.spec.name, at, share, change.watts / MILLI))
+
+
+def share_of(agent: AgentRecord, watts: int | None) -> float:
+    peak = agent.spec.peak_watts
+    return 1.0 if watts is None or not peak else min(1.0, watts / peak)

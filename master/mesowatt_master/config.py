@@ -1,0 +1,27 @@
+"""All that a master is given. Times are microseconds of the run, so a live driver scales the timeouts."""
+
+from msgspec import Struct
+
+from mesowatt_core.cluster import Elastic
+from mesowatt_core.events import Event
+from mesowatt_core.units import SECOND_US
+
+
+class MasterConfig(Struct, kw_only=True):
+    expected_agents: int = 1  # the clock starts when this many of each have registered
+    expected_frameworks: int = 1
+    until_us: int | None = None
+    seed: int = 0
+    elastic: Elastic | None = None
+    budget_watts: int | None = None  # milliwatts
+    allocation_interval_us: int = 0  # 0 allocates whenever something has changed
+    offer_timeout_us: int | None = None
+    unreachable_after_us: int = 5 * SECOND_US
+    failover_timeout_us: int = 60 * SECOND_US  # how long a framework may stay away
+    agent_wait_us: int = 60 * SECOND_US  # how long jobs wait for an absent agent before they are unplaced
+    fill: float | None = None  # only recorded
+    preamble: tuple[Event, ...] = ()  # for the top of the trace, such as tariffs
+    speed: float | None = (
+        None  # a live driver sets these two, the second just before each step until the start
+    )
+    wall_start: float | None = None

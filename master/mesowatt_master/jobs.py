@@ -1,0 +1,229 @@
+"""The life of attempts and their tasks, from launch to end."""
+
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from mesowatt_core import events
+from mesowatt_core.ids import attempt_id
+from mesowatt_core.messages.agent import KillTasks, RunJob, TaskUpdate
+from mesowatt_core.messages.common import Launch, State
+from mesowatt_core.messages.scheduler import JobUpdate, JobUpdates
+from mesowatt_core.units import FOREVER_US, SECOND_US
+from mesowatt_master.allocator import Allocator
+from mesowatt_master.lines import launched_line
+from mesowatt_master.records import AgentRecord, Attempt, FrameworkRecord, Link, TaskRecord
+from mesowatt_master.world import World
+
+_FINISHED_FIRST_TIME = JobUpdate("", 1, State.FINISHED)  # shared by most of a million past jobs
+
+
+class Jobs:
+    def __init__(self, world: World, allocator: Allocator) -> None:
+        self.held_back: dict[Attempt, None] = {}  # launches that wait for the budget
+        self.vacated: dict[AgentRecord, None] = {}  # agents on which a task ended in this step
+        self._world = world
+        self._allocator = allocator
+        self._budgeted = world.config.budget_watts is not None
+        self._progressed: dict[Attempt, list[int]] = {}  # with the parts that ended
+        self._updates: dict[FrameworkRecord, list[JobUpdate]] = {}
+
+    # Launching
+
+    def launch(self, framework: FrameworkRecord, launch: Launch) -> None:
+        """The launch is valid, and its resources have been taken from offers."""
+        world = self._world
+        attempt = self.open_attempt(framework, launch)
+        prefix = attempt_id(framework.name, launch.job, launch.attempt)
+        for part, task in enumerate(launch.tasks):
+            record = TaskRecord(f"{prefix}.{part}", attempt, part, world.agents[task.host], task)
+            world.step.events.append(launched_line(world.t, record))
+            self.add_task(record)
+        if self._budgeted:
+            self.held_back[attempt] = None
+        else:
+            self.dispatch(attempt)
+
+    def open_attempt(self, framework: FrameworkRecord, launch: Launch) -> Attempt:
+        past = framework.past.pop(launch.job, None)
+        attempt = Attempt(
+            framework, launch, self._world.now_us, past.losses if past else 0, len(launch.tasks)
+        )
+        framework.live[launch.job] = attempt
+        return attempt
+
+    def add_task(self, record: TaskRecord) -> None:
+        world, agent = self._world, record.agent
+        world.tasks[record.id] = agent.tasks[record.id] = record.attempt.tasks[record.part] = record
+        world.finite_tasks += record.task.duration_us != FOREVER_US
+        agent.idle_until_us = None
+        if record.task.cores:
+            agent.cores.update(record.task.cores)
+
+    def dispatch(self, attempt: Attempt) -> None:
+        attempt.dispatched = True
+        world, launch = self._world, attempt.launch
+        by_link: dict[Link, RunJob] = {}
+        for record in attempt.tasks.values():
+            link = record.agent.link
+            assert link is not None, "an agent that is away has no offers"
+            command = by_link.get(link)
+            if command is None:
+                command = by_link[link] = RunJob(
+                    world.next_serial(),
+                    [],
+                    [],
+                    launch.exponent,
+                    launch.contention,
+                    launch.burst,
+                    launch.image,
+                    launch.cmd,
+                )
+                world.step.send(link.peer, command)
+            command.task_ids.append(record.id)
+            command.tasks.append(record.task)
+
+    # News of tasks
+
+    def on_update(self, link: Link, update: TaskUpdate) -> None:
+        world = self._world
+        at = update.at_us / SECOND_US
+        for task_id in update.tasks:
+            record = world.tasks.get(task_id)
+            if record is None or record.agent.link is not link:
+                continue  # a repeat, or a task that was given up
+            record.agent.reported_us = update.at_us
+            if update.state is not State.RUNNING:
+                self.end_task(record, update.state, update.reason, at, update.exit_status)
+            elif record.state is State.STAGING:
+                self.start_task(record)
+                world.step.events.append(events.TaskStarted(world.t, task_id, at))
+
+    def start_task(self, record: TaskRecord) -> None:
+        record.state = State.RUNNING
+        attempt = record.attempt
+        attempt.unstarted -= 1
+        if not attempt.unstarted:
+            self._progressed.setdefault(attempt, [])
+
+    def end_task(
+        self,
+        record: TaskRecord,
+        state: State,
+        reason: str,
+        at: float | None = None,
+        exit_status: int | None = None,
+    ) -> None:
+        world, attempt = self._world, record.attempt
+        line = events.TaskEnded(world.t, record.id, world.t if at is None else at, state, reason, exit_status)
+        world.step.events.append(line)
+        self.remove_task(record, state)
+        if attempt.over:
+            return
+        if state is not State.FINISHED:
+            self.end_for(attempt, line, record.agent.spec.name)
+        elif attempt.tasks:
+            self._progressed.setdefault(attempt, []).append(record.part)
+        else:
+            self.end_attempt(attempt, State.FINISHED)
+
+    def remove_task(self, record: TaskRecord, state: State) -> None:
+        world, agent, task = self._world, record.agent, record.task
+        del world.tasks[record.id], agent.tasks[record.id], record.attempt.tasks[record.part]
+        world.finite_tasks -= task.duration_us != FOREVER_US
+        if state is State.LOST:
+            world.abandoned[record.id] = agent.spec.name
+        if task.cores:
+            agent.cores.difference_update(task.cores)
+        if self._budgeted and record.attempt.dispatched:
+            agent.load.remove(task.watts, task.resources)
+        self._allocator.recover(record.attempt.framework, agent, task.resources)
+        self.vacated[agent] = None
+
+    # Ends of attempts
+
+    def end_for(self, attempt: Attempt, ended: events.TaskEnded, host: str) -> None:
+        """One task did not finish, so the whole attempt cannot."""
+        if ended.state == State.FAILED:
+            cause = ended.reason or f"exit status {ended.exit_status}"
+            self.end_attempt(attempt, State.FAILED, f"its task on {host} failed: {cause}")
+        else:
+            state = State.DROPPED if ended.state == State.DROPPED else State.LOST
+            self.end_attempt(attempt, state, ended.reason or f"its task on {host} was {ended.state}")
+
+    def end_attempt(self, attempt: Attempt, state: State, reason: str = "") -> None:
+        world, framework, launch = self._world, attempt.framework, attempt.launch
+        # A job is unplaced only once its framework has said so.
+        recorded = State.DROPPED if state is State.UNPLACED else state
+        line: events.Event
+        if state is State.FINISHED or state is State.FAILED:
+            line = events.JobEnded(world.t, framework.name, launch.job, state, launch.attempt, reason)
+        else:
+            line = events.AttemptEnded(world.t, framework.name, launch.job, recorded, reason, launch.attempt)
+        world.step.events.append(line)
+        update = self.close_attempt(attempt, recorded, reason)
+        self.report(framework, update if recorded is state else replace(update, state=state))
+        self.held_back.pop(attempt, None)
+        if attempt.tasks:
+            self.kill_tasks(list(attempt.tasks.values()))
+
+    def close_attempt(self, attempt: Attempt, state: State, reason: str) -> JobUpdate:
+        attempt.over = True
+        framework, launch = attempt.framework, attempt.launch
+        del framework.live[launch.job]
+        update = JobUpdate(
+            launch.job, launch.attempt, state, reason, (), attempt.losses + (state is State.LOST)
+        )
+        finished = state is State.FINISHED
+        framework.past[launch.job] = _FINISHED_FIRST_TIME if finished and launch.attempt == 1 else update
+        framework.finished += finished
+        framework.failed += state is State.FAILED
+        return update
+
+    def kill_tasks(self, records: Iterable[TaskRecord]) -> None:
+        """For an agent that is only disconnected, this is done again when it returns or becomes unreachable."""
+        by_link: dict[Link, list[str]] = {}
+        for record in records:
+            agent = record.agent
+            if not record.attempt.dispatched:
+                self.end_task(record, State.DROPPED, "it was still waiting for the power budget")
+            elif agent.link:
+                by_link.setdefault(agent.link, []).append(record.id)
+            elif agent.unreachable:
+                self.end_task(record, State.LOST, f"agent {agent.spec.name} is unreachable")
+        for link, task_ids in by_link.items():
+            self._world.step.send(link.peer, KillTasks(task_ids))
+
+    # Telling frameworks
+
+    def state_of(self, attempt: Attempt) -> JobUpdate:
+        launch = attempt.launch
+        away = next((record.agent for record in attempt.tasks.values() if record.agent.unreachable), None)
+        state = State.UNREACHABLE if away else State.STAGING if attempt.unstarted else State.RUNNING
+        reason = f"agent {away.spec.name} is unreachable" if away else ""
+        ended = tuple(part for part in range(len(launch.tasks)) if part not in attempt.tasks)
+        return JobUpdate(launch.job, launch.attempt, state, reason, ended, attempt.losses)
+
+    def known_state(self, framework: FrameworkRecord, job: str) -> JobUpdate:
+        if attempt := framework.live.get(job):
+            return self.state_of(attempt)
+        past = framework.past.get(job)
+        return replace(past, job=job) if past else JobUpdate(job, 0, State.UNKNOWN)
+
+    def report(self, framework: FrameworkRecord, update: JobUpdate) -> None:
+        self._updates.setdefault(framework, []).append(update)
+
+    def flush(self) -> None:
+        """Send this step's news: one update a job, however many tasks it has."""
+        if self._progressed:
+            for attempt, parts in self._progressed.items():
+                if not attempt.over:
+                    launch, state = attempt.launch, State.STAGING if attempt.unstarted else State.RUNNING
+                    self.report(
+                        attempt.framework, JobUpdate(launch.job, launch.attempt, state, "", tuple(parts))
+                    )
+            self._progressed = {}
+        if self._updates:
+            for framework, updates in self._updates.items():
+                self._world.tell(framework, JobUpdates(updates))
+            self._updates = {}

@@ -1,0 +1,208 @@
+"""The master's state machine: it routes messages to its parts, and starts and ends the run."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from mesowatt_core import events
+from mesowatt_core.machine import Disconnected, Inbox, Interrupt, Message, Step, earliest
+from mesowatt_core.messages import scheduler as wire
+from mesowatt_core.messages.agent import AgentReport, Register
+from mesowatt_core.messages.common import Shutdown
+from mesowatt_core.messages.status import Status
+from mesowatt_core.units import MILLI
+from mesowatt_core.version import FORMAT_VERSION, VERSION
+from mesowatt_master.allocator import Allocator
+from mesowatt_master.budget import Budget, problem_with_budget
+from mesowatt_master.calls import Calls
+from mesowatt_master.config import MasterConfig
+from mesowatt_master.instances import Instances
+from mesowatt_master.jobs import Jobs
+from mesowatt_master.records import FrameworkRecord
+from mesowatt_master.replay import Replay
+from mesowatt_master.roster import Roster
+from mesowatt_master.status import status_of
+from mesowatt_master.subscriptions import Subscriptions
+from mesowatt_master.world import World
+
+
+class Master:
+    """A driver steps it until `outcome` is set. Its clock stands at 0 until `started`.
+
+    Given the trace of a run that did not end, it continues that run, from no earlier than `now_us`.
+    """
+
+    def __init__(self, config: MasterConfig, journal: Iterable[events.Event] = ()) -> None:
+        self.config = config
+        self.outcome: Shutdown | None = None
+        world = self._world = World(config)
+        allocator = self._allocator = Allocator(world)
+        jobs = self._jobs = Jobs(world, allocator)
+        self._roster = Roster(world, allocator, jobs)
+        self._subscriptions = Subscriptions(world, allocator, jobs)
+        self._instances = Instances(world, allocator, jobs, self._roster)
+        self._budget: Budget | None = None
+        calls = Calls(world, allocator, jobs)
+        self._from_peers: dict[type, Callable[[str, Any], None]] = {
+            Register: self._roster.on_register,
+            AgentReport: self._roster.on_report,
+            wire.Subscribe: self._subscriptions.on_subscribe,
+            wire.Abort: lambda _, abort: self._end("error", abort.message),
+            Disconnected: self._on_disconnected,
+            Interrupt: lambda _, why: self._end("error" if why.error else "interrupted", why.error),
+        }
+        self._from_subscribers: dict[type, Callable[[FrameworkRecord, Any], None]] = {
+            wire.Accept: calls.on_accept,
+            wire.Decline: calls.on_decline,
+            wire.Suppress: calls.on_suppress,
+            wire.Revive: calls.on_revive,
+            wire.Kill: calls.on_kill,
+            wire.Reconcile: calls.on_reconcile,
+            wire.RequestCaps: calls.on_request_caps,
+            wire.RequestInstance: self._instances.on_request,
+            wire.FrameworkReport: calls.on_report,
+            wire.Waiting: calls.on_waiting,
+            wire.Done: lambda framework, _: self._subscriptions.end(framework, "done"),
+        }
+        replay = Replay(world, jobs, self._roster, self._subscriptions, self._instances)
+        replay.read(journal)
+        self._replay = replay if world.started else None
+
+    @property
+    def started(self) -> bool:
+        return self._world.started
+
+    @property
+    def now_us(self) -> int:
+        return self._world.now_us
+
+    def status(self, brief: bool = False) -> Status:
+        return status_of(self._world, self.outcome is not None, brief)
+
+    def step(self, now_us: int, inbox: Inbox = ()) -> Step:
+        world, until_us = self._world, self.config.until_us
+        step = world.step = Step()
+        if until_us is not None and now_us > until_us and not self.outcome:
+            world.set_time(max(until_us, world.now_us))
+            self._end("until")
+        if self.outcome:
+            step.messages |= {peer: [self.outcome] for peer, _ in inbox}
+            return step
+        if now_us > world.now_us:
+            world.set_time(now_us)
+        if self._replay:
+            self._replay.resume()
+            self._replay = None
+            self._open_budget()
+        for peer, messages in inbox:
+            for message in messages:
+                if not self.outcome:
+                    self._route(peer, message)
+        if not world.started and not self.outcome:
+            self._start_when_all_are_here()
+        if world.started and not self.outcome:
+            self._settle()
+            step.wake_us = earliest(
+                world.next_timer_us, self._allocator.next_cycle_us, None if until_us is None else until_us + 1
+            )
+        return step
+
+    def _route(self, peer: str, message: Message) -> None:
+        if handler := self._from_peers.get(type(message)):
+            handler(peer, message)
+            if self._budget:
+                self._budget.unsettled = True
+        elif self._world.started and (framework := self._world.subscribers.get(peer)):
+            self._from_subscribers[type(message)](framework, message)
+
+    def _on_disconnected(self, peer: str, gone: Disconnected) -> None:
+        if peer in self._world.links:
+            self._roster.on_disconnected(peer, gone.silent_us)
+        elif peer in self._world.subscribers:
+            self._subscriptions.on_disconnected(peer, gone.silent_us)
+
+    def _start_when_all_are_here(self) -> None:
+        world, config = self._world, self.config
+        if len(world.agents) < config.expected_agents or len(world.frameworks) < config.expected_frameworks:
+            return
+        if config.elastic and not world.provider:
+            return
+        budget = config.budget_watts
+        if problem := budget is not None and problem_with_budget(
+            budget, (a.spec for a in world.agents.values())
+        ):
+            self._end("error", problem)
+            return
+        self._open_trace()
+        world.started = True
+        self._roster.start()
+        self._subscriptions.start()
+        self._open_budget()
+        world.step.log("info", "run started", agents=len(world.agents), frameworks=list(world.frameworks))
+
+    def _open_trace(self) -> None:
+        config = self.config
+        started = events.RunStarted(
+            t=0.0,
+            format_version=FORMAT_VERSION,
+            version=VERSION,
+            mode="virtual" if config.speed is None else "live",
+            seed=config.seed,
+            speed=config.speed,
+            wall_start=config.wall_start,
+            fill=config.fill,
+            budget_watts=None if config.budget_watts is None else config.budget_watts / MILLI,
+        )
+        self._world.step.events += [started, *config.preamble]
+
+    def _open_budget(self) -> None:
+        if self.config.budget_watts is not None:
+            self._budget = Budget(self._world, self._jobs, self.config.budget_watts)
+
+    def _settle(self) -> None:
+        """Everything that follows from this step's news is done once, here."""
+        world, jobs = self._world, self._jobs
+        world.run_timers()
+        if self.config.elastic or self._instances.asked:
+            self._instances.tend()
+        if self._budget:
+            self._budget.balance()
+        jobs.vacated.clear()
+        jobs.flush()
+        self._allocator.allocate()
+        if not world.finite_tasks:
+            self._end_or_stall()
+
+    def _end_or_stall(self) -> None:
+        world = self._world
+        at_work = [framework for framework in world.frameworks.values() if not framework.ended]
+        if not all(framework.waiting for framework in at_work):
+            return
+        if any(not agent.tasks for agent in self._instances.alive):
+            return  # it is paid for until it times out, and its end may make room for another
+        if not at_work:
+            if all(agent.unreachable for agent in world.absent):
+                gone = [name for name, framework in world.frameworks.items() if framework.ended == "removed"]
+                message = f"framework {gone[0]!r} disconnected and did not come back" if gone else ""
+                self._end("error" if gone else "complete", message)
+        elif not self._allocator.has_more_to_offer and not world.awaits_agents:
+            for framework in at_work:
+                framework.waiting = False
+                world.tell(framework, wire.Stalled([agent.spec.name for agent in world.absent]))
+
+    def _end(self, reason: str, message: str = "") -> None:
+        world = self._world
+        if not world.started:
+            self._open_trace()
+        for agent in world.absent:
+            if not agent.link:
+                self._roster.write_off_power(agent)
+        world.step.events += [
+            events.InstanceEnded(world.t, a.spec.name, "run ended") for a in self._instances.alive
+        ]
+        world.step.events.append(events.RunEnded(world.t, reason, message))
+        world.step.log(
+            "error" if reason == "error" else "info", "run ended", t=world.t, reason=reason, detail=message
+        )
+        self.outcome = Shutdown(reason, message)
+        for peer in (*world.links, *world.subscribers):
+            world.step.send(peer, self.outcome)

@@ -1,0 +1,118 @@
+"""What the master knows of each agent, framework, offer, attempt and task."""
+
+from dataclasses import dataclass, field
+
+from mesowatt_core.cluster import AgentSpec
+from mesowatt_core.messages.common import Launch, State, Task
+from mesowatt_core.messages.scheduler import JobUpdate, Subscribe
+from mesowatt_core.power import Load
+from mesowatt_core.resources import NOTHING, Resources
+
+
+@dataclass(slots=True, eq=False)
+class Link:
+    """The stream of one group of agents."""
+
+    peer: str
+    incarnation: str
+    next_seq: int
+    executor: str
+    measured: bool
+    agents: dict["AgentRecord", None] = field(default_factory=dict)
+
+
+@dataclass(slots=True, eq=False)
+class AgentRecord:
+    spec: AgentSpec
+    index: int = 0  # its place in the order of offers
+    link: Link | None = None  # None while it is away
+    incarnation: str = ""
+    absent_since_us: int = 0  # its timeouts count from here, which after a master's restart is later than
+    last_heard_us: int = 0
+    unreachable: bool = False
+    free: Resources = NOTHING  # neither offered nor used
+    tasks: dict[str, "TaskRecord"] = field(default_factory=dict)
+    strays: set[str] = field(default_factory=set)  # tasks that were given up for lost, and still run
+    cores: set[int] = field(default_factory=set)  # those that launches have named
+    offers: dict[int, "OfferRecord"] = field(default_factory=dict)
+    filters: dict["FrameworkRecord", tuple[Resources, int]] = field(default_factory=dict)  # refused, until
+    watts: int | None = None  # its last known draw
+    reported_us: int = 0  # on its own clock: its latest news, change of draw and change of cap
+    drawn_us: int = 0
+    capped_us: int = 0
+    load: Load = field(default_factory=Load)  # kept only under a budget
+    cap_watts: int | None = None  # the cap last asked for
+    cap_serial: int = 0
+    cap_bound: int = 0  # the highest cap that may be in force
+    ready_us: int = 0  # when an instance has booted
+    idle_until_us: int | None = None  # when an instance ends if it gets no task
+
+    @property
+    def available(self) -> bool:
+        return self.link is not None and not self.strays
+
+
+@dataclass(slots=True, eq=False)
+class FrameworkRecord:
+    name: str
+    info: Subscribe
+    peer: str | None = None  # None while it is away
+    subscriptions: int = 0
+    ended: str = ""  # done or removed
+    suppressed: bool = False
+    turn_due: bool = True  # whether more is free since it last saw the whole pool
+    held: Resources = NOTHING  # running plus offered
+    allocations: int = 0
+    offers: dict[int, "OfferRecord"] = field(default_factory=dict)
+    last_offer_id: int = 0
+    last_accept: int = 0
+    last_request: int = 0
+    next_seq: int = 1
+    last_remark: tuple[int, float] = (-1, 0)  # the time and number of its last report of switches or figures
+    waiting: bool = False
+    live: dict[str, "Attempt"] = field(default_factory=dict)  # by job
+    past: dict[str, JobUpdate] = field(default_factory=dict)  # how the last attempt of every other job ended
+    entries: set[str] = field(default_factory=set)  # the names that it has submitted
+    unplaced_up_to: dict[str, int] = field(default_factory=dict)
+    submitted: int = 0
+    finished: int = 0
+    failed: int = 0
+    unplaced: int = 0
+
+    @property
+    def role(self) -> str:
+        return self.info.role or self.name
+
+    @property
+    def wants_offers(self) -> bool:
+        return self.peer is not None and not self.ended and not self.suppressed
+
+
+@dataclass(slots=True, eq=False)
+class OfferRecord:
+    id: int
+    framework: FrameworkRecord
+    agent: AgentRecord
+    resources: Resources
+
+
+@dataclass(slots=True, eq=False)
+class Attempt:
+    framework: FrameworkRecord
+    launch: Launch
+    launched_us: int
+    losses: int  # of earlier attempts
+    unstarted: int
+    tasks: dict[int, "TaskRecord"] = field(default_factory=dict)  # by part: those that have not ended
+    dispatched: bool = False  # a budget may hold it back
+    over: bool = False  # it can never finish its job, though tasks may remain
+
+
+@dataclass(slots=True, eq=False)
+class TaskRecord:
+    id: str
+    attempt: Attempt
+    part: int
+    agent: AgentRecord
+    task: Task
+    state: State = State.STAGING

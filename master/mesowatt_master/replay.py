@@ -1,0 +1,204 @@
+"""Rebuilds the master's records from its trace, after a restart.
+
+The trace may stop at any line, even between two that one step wrote, so loose ends are tied at the end.
+"""
+
+import math
+from collections.abc import Iterable
+from functools import singledispatchmethod
+
+from msgspec.structs import replace
+
+from mesowatt_core import events
+from mesowatt_core.errors import InputError
+from mesowatt_core.messages.common import Launch, State
+from mesowatt_core.messages.scheduler import Subscribe
+from mesowatt_core.units import micros, milli
+from mesowatt_master.calls import note_given_up, note_unplaced
+from mesowatt_master.instances import Instances
+from mesowatt_master.jobs import Jobs
+from mesowatt_master.lines import agent_from, task_from
+from mesowatt_master.records import AgentRecord, Attempt, FrameworkRecord, TaskRecord
+from mesowatt_master.roster import Roster
+from mesowatt_master.subscriptions import Subscriptions
+from mesowatt_master.world import World
+
+
+class Replay:
+    def __init__(
+        self, world: World, jobs: Jobs, roster: Roster, subscriptions: Subscriptions, instances: Instances
+    ) -> None:
+        self._world = world
+        self._jobs = jobs
+        self._roster = roster
+        self._subscriptions = subscriptions
+        self._instances = instances
+        self._launched_us: dict[AgentRecord, int] = {}  # of the instances that are alive
+        self._unconfirmed: dict[AgentRecord, list[int]] = {}  # caps
+        self._parts: dict[Attempt, int] = {}  # of the launches that are not wholly written
+        self._doomed: dict[Attempt, tuple[events.TaskEnded, str]] = {}
+        self._away_since_us: dict[AgentRecord, int] = {}
+        self._last_line_us = 0
+
+    def read(self, journal: Iterable[events.Event]) -> None:
+        for line in journal:
+            self._world.set_time(micros(line.t))
+            self._world.serial += 1  # so that no command's serial is one that an agent has already echoed
+            self._apply(line)
+        self._last_line_us = self._world.now_us
+
+    def resume(self) -> None:
+        """The restarted master's first step: nobody is connected, and all get the usual time to return."""
+        world = self._world
+        world.step.events.append(events.MasterRestarted(world.t))
+        self._roster.await_return(list(world.agents.values()), world.now_us)
+        for agent in world.agents.values():
+            agent.last_heard_us = self._away_since_us.get(agent, self._last_line_us)
+            agent.cap_bound = max(self._unconfirmed.get(agent, ()), default=0)
+        for agent, launched_us in self._launched_us.items():
+            self._instances.adopt(agent, launched_us)
+        self._subscriptions.update_sharing()
+        for framework in world.frameworks.values():
+            self._subscriptions.await_return(framework, world.now_us)
+            for attempt in list(framework.live.values()):
+                if attempt in self._parts:
+                    self._jobs.end_attempt(attempt, State.DROPPED, "the master stopped during the launch")
+                elif attempt in self._doomed:
+                    self._jobs.end_for(attempt, *self._doomed[attempt])
+                elif not attempt.tasks:
+                    self._jobs.end_attempt(attempt, State.FINISHED)
+
+    @singledispatchmethod
+    def _apply(self, line: events.Event) -> None:
+        """Most lines leave nothing that a new master needs."""
+
+    @_apply.register
+    def _(self, line: events.RunStarted) -> None:
+        self._world.started = True
+
+    @_apply.register
+    def _(self, line: events.RunEnded) -> None:
+        raise InputError(f"that run has ended ({line.reason}), so it cannot be continued")
+
+    @_apply.register
+    def _(self, line: events.AgentRegistered) -> None:
+        self._roster.add(agent_from(line), None)
+
+    @_apply.register
+    def _(self, line: events.AgentDisconnected) -> None:
+        self._away_since_us[self._world.agents[line.host]] = self._world.now_us
+
+    @_apply.register
+    def _(self, line: events.AgentUnreachable) -> None:
+        self._roster.mark_unreachable(self._world.agents[line.host], True)
+
+    @_apply.register
+    def _(self, line: events.AgentReturned) -> None:
+        agent = self._world.agents[line.host]
+        self._away_since_us.pop(agent, None)
+        self._roster.mark_unreachable(agent, False)
+
+    @_apply.register
+    def _(self, line: events.InstanceLaunched) -> None:
+        agent = self._world.agents[line.host]
+        agent.spec = replace(agent.spec, instance_type=line.instance_type, spot=line.spot)
+        agent.ready_us = micros(line.ready)
+        self._launched_us[agent] = self._world.now_us
+        self._instances.launched = int(line.host.rpartition("-")[2])
+
+    @_apply.register
+    def _(self, line: events.InstanceEnded) -> None:
+        agent = self._world.agents[line.host]
+        del self._launched_us[agent]
+        self._roster.remove(agent)
+
+    @_apply.register
+    def _(self, line: events.Power) -> None:
+        agent = self._world.agents[line.host]
+        agent.watts = None if line.lost else milli(line.watts)
+        agent.drawn_us = micros(line.at)
+        agent.reported_us = max(agent.reported_us, agent.drawn_us)
+
+    @_apply.register
+    def _(self, line: events.CapsRequested) -> None:
+        for host, watts in line.caps.items():
+            agent = self._world.agents[host]
+            agent.cap_watts = milli(watts)
+            self._unconfirmed.setdefault(agent, []).append(agent.cap_watts)
+
+    @_apply.register
+    def _(self, line: events.CapApplied) -> None:
+        agent = self._world.agents[line.host]
+        agent.capped_us = micros(line.at)
+        caps = self._unconfirmed.get(agent, [])
+        if milli(line.watts) in caps:
+            del caps[: caps.index(milli(line.watts))]
+
+    @_apply.register
+    def _(self, line: events.FrameworkRegistered) -> None:
+        info = Subscribe(line.framework, line.policy, line.role, line.weight)
+        self._world.frameworks[line.framework] = FrameworkRecord(line.framework, info)
+
+    @_apply.register
+    def _(self, line: events.FrameworkEnded) -> None:
+        self._world.frameworks[line.framework].ended = line.reason
+
+    @_apply.register
+    def _(self, line: events.PolicySwitched | events.PolicyFigures) -> None:
+        self._world.frameworks[line.framework].last_remark = (micros(line.at), math.inf)
+
+    @_apply.register
+    def _(self, line: events.JobsSubmitted) -> None:
+        framework = self._world.frameworks[line.framework]
+        framework.entries.add(line.name)
+        framework.submitted += line.count
+
+    @_apply.register
+    def _(self, line: events.JobsUnplaced) -> None:
+        note_unplaced(self._world.frameworks[line.framework], line)
+
+    @_apply.register
+    def _(self, line: events.TaskLaunched) -> None:
+        framework, agent, task = (
+            self._world.frameworks[line.framework],
+            self._world.agents[line.host],
+            task_from(line),
+        )
+        if not line.part:
+            launch = Launch(line.job, line.kind, [], line.attempt, micros(line.submit))
+            self._parts[self._jobs.open_attempt(framework, launch)] = line.parts
+        attempt = framework.live[line.job]
+        attempt.launch.tasks.append(task)
+        attempt.dispatched, attempt.unstarted = True, line.parts  # an agent that never got it will say so
+        if line.part + 1 == line.parts:
+            del self._parts[attempt]
+        self._jobs.add_task(TaskRecord(line.task, attempt, line.part, agent, task))
+        agent.free -= task.resources
+        framework.held += task.resources
+        if self._world.config.budget_watts is not None:
+            agent.load.add(task.watts, task.resources)
+
+    @_apply.register
+    def _(self, line: events.TaskStarted) -> None:
+        record = self._world.tasks[line.task]
+        record.agent.reported_us = micros(line.at)
+        self._jobs.start_task(record)
+
+    @_apply.register
+    def _(self, line: events.TaskEnded) -> None:
+        record = self._world.tasks[line.task]
+        self._jobs.remove_task(record, State(line.state))
+        if line.state == State.FINISHED:
+            record.agent.reported_us = micros(line.at)
+        elif not record.attempt.over:
+            self._doomed.setdefault(record.attempt, (line, record.agent.spec.name))
+
+    @_apply.register
+    def _(self, line: events.AttemptEnded | events.JobEnded) -> None:
+        framework = self._world.frameworks[line.framework]
+        if attempt := framework.live.get(line.job):
+            self._jobs.close_attempt(attempt, State(line.state), line.reason)
+            self._jobs.flush()  # nobody is listening; this keeps the news from piling up
+            self._doomed.pop(attempt, None)
+        elif isinstance(line, events.JobEnded):
+            note_given_up(framework, line)

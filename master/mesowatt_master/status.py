@@ -1,0 +1,65 @@
+"""A snapshot of the master for `mesowatt status` and the progress display."""
+
+from itertools import islice
+
+from mesowatt_core.messages.status import MOST_TASKS_LISTED, AgentStatus, FrameworkStatus, Status, TaskStatus
+from mesowatt_core.resources import NOTHING
+from mesowatt_master.caps import share_of
+from mesowatt_master.records import AgentRecord, FrameworkRecord
+from mesowatt_master.world import World
+
+
+def status_of(world: World, ended: bool, brief: bool) -> Status:
+    draws = [agent.watts for agent in world.agents.values() if agent.link]
+    status = Status(
+        now_us=world.now_us,
+        phase="ended" if ended else "running" if world.started else "waiting",
+        frameworks=list(map(_framework, world.frameworks.values())),
+        agent_count=len(draws),
+        expected_agents=world.config.expected_agents,
+        task_count=len(world.tasks),
+        watts=None if None in draws or not draws else sum(filter(None, draws)),
+        budget_watts=world.config.budget_watts,
+    )
+    if not brief:
+        status.agents = list(map(_agent, world.agents.values()))
+        status.tasks = [
+            TaskStatus(
+                task=record.id,
+                job=record.attempt.launch.job,
+                host=record.task.host,
+                state=record.state,
+                launched_us=record.attempt.launched_us,
+            )
+            for record in islice(world.tasks.values(), MOST_TASKS_LISTED)
+        ]
+    return status
+
+
+def _agent(agent: AgentRecord) -> AgentStatus:
+    offered = sum((offer.resources for offer in agent.offers.values()), NOTHING)
+    return AgentStatus(
+        host=agent.spec.name,
+        power_class=agent.spec.power_class,
+        state="connected" if agent.link else "unreachable" if agent.unreachable else "disconnected",
+        total=agent.spec.total,
+        used=agent.spec.total - agent.free - offered,
+        offered=offered,
+        tasks=len(agent.tasks),
+        watts=agent.watts if agent.link else None,
+        cap=share_of(agent, agent.cap_watts),
+    )
+
+
+def _framework(framework: FrameworkRecord) -> FrameworkStatus:
+    return FrameworkStatus(
+        name=framework.name,
+        policy=framework.info.policy,
+        state="ended" if framework.ended else "disconnected" if framework.peer is None else "connected",
+        offers=len(framework.offers),
+        submitted=framework.submitted,
+        running=len(framework.live),
+        finished=framework.finished,
+        failed=framework.failed,
+        unplaced=framework.unplaced,
+    )

@@ -1,0 +1,139 @@
+"""Frameworks coming and going: subscription, failover and removal."""
+
+import math
+from functools import partial
+
+from msgspec.structs import replace
+
+from mesowatt_core import events
+from mesowatt_core.messages.common import Refused, State
+from mesowatt_core.messages.scheduler import LiveJob, Sharing, Subscribe, Subscribed, Unplaced
+from mesowatt_master.allocator import Allocator
+from mesowatt_master.caps import share_of
+from mesowatt_master.jobs import Jobs
+from mesowatt_master.lines import framework_lines
+from mesowatt_master.records import FrameworkRecord
+from mesowatt_master.world import World
+
+
+class Subscriptions:
+    def __init__(self, world: World, allocator: Allocator, jobs: Jobs) -> None:
+        self._world = world
+        self._allocator = allocator
+        self._jobs = jobs
+
+    def on_subscribe(self, peer: str, info: Subscribe) -> None:
+        world = self._world
+        if peer in world.subscribers:
+            return
+        if problem := self._problem_with(info):
+            world.step.send(peer, Refused(problem))
+            world.step.log("warning", "framework refused", reason=problem)
+            return
+        known = world.frameworks.get(info.name)
+        if known and known.peer is not None:
+            world.step.send(known.peer, Refused(f"framework {info.name!r} failed over to another process"))
+            self.on_disconnected(known.peer, 0)
+            known = world.frameworks.get(info.name)
+        framework = known or world.frameworks.setdefault(info.name, FrameworkRecord(info.name, info))
+        self._set_weight(framework, info)
+        framework.peer, framework.next_seq = peer, info.next_seq
+        framework.last_accept = framework.last_request = framework.last_offer_id = 0
+        framework.subscriptions += 1
+        world.subscribers[peer] = framework
+        world.step.log("info", "framework subscribed", framework=info.name, policy=info.policy)
+        if world.started:
+            returned = [events.FrameworkReturned(world.t, info.name)]
+            world.step.events += returned if known else framework_lines(world.t, info)
+            self.update_sharing(but=framework)
+            self._welcome(framework)
+
+    def start(self) -> None:
+        world = self._world
+        world.frameworks = dict(sorted(world.frameworks.items()))
+        self._allocator.shared = len(world.frameworks) > 1
+        for framework in world.frameworks.values():
+            world.step.events += framework_lines(world.t, framework.info)
+            self._welcome(framework)
+
+    def on_disconnected(self, peer: str, silent_us: int) -> None:
+        world = self._world
+        framework = world.subscribers.pop(peer)
+        framework.peer, framework.waiting = None, False
+        world.step.log("warning", "framework disconnected", t=world.t, framework=framework.name)
+        if not world.started:
+            del world.frameworks[framework.name]
+            return
+        self._allocator.rescind(framework.offers.values())
+        world.step.events.append(events.FrameworkDisconnected(world.t, framework.name))
+        self.await_return(framework, world.now_us - silent_us)
+
+    def await_return(self, framework: FrameworkRecord, since_us: int) -> None:
+        timeout_us = self._world.config.failover_timeout_us
+        self._world.at(since_us + timeout_us, partial(self._remove, framework, framework.subscriptions))
+
+    def end(self, framework: FrameworkRecord, reason: str) -> None:
+        if framework.ended:
+            return
+        framework.ended = reason
+        self._world.step.events.append(events.FrameworkEnded(self._world.t, framework.name, reason))
+        self.update_sharing()
+        if not all(other.ended for other in self._world.frameworks.values()):
+            self._allocator.rescind(framework.offers.values())
+
+    def update_sharing(self, but: FrameworkRecord | None = None) -> None:
+        at_work = [framework for framework in self._world.frameworks.values() if not framework.ended]
+        shared = len(at_work) > 1
+        if shared != self._allocator.shared:
+            self._allocator.shared = shared
+            for framework in at_work:
+                if framework is not but:
+                    self._world.tell(framework, Sharing(shared))
+                    self._allocator.revive(framework, keep_timed_filters=True)
+
+    def _remove(self, framework: FrameworkRecord, subscriptions: int) -> None:
+        if framework.peer is not None or framework.subscriptions != subscriptions or framework.ended:
+            return
+        for attempt in list(framework.live.values()):
+            self._jobs.end_attempt(attempt, State.FAILED, "its framework did not come back")
+        self.end(framework, "removed")
+
+    def _problem_with(self, info: Subscribe) -> str:
+        known = self._world.frameworks.get(info.name)
+        if not info.name or not 0 < info.weight < math.inf:
+            return "a framework needs a name and a weight above 0"
+        if known and known.ended == "removed":
+            return f"framework {info.name!r} has been removed, since it stayed away past its failover timeout"
+        if not known and info.next_seq > 1:
+            return f"framework {info.name!r} belongs to another run; start it again"
+        return ""
+
+    def _set_weight(self, framework: FrameworkRecord, info: Subscribe) -> None:
+        """A weight belongs to the role. A new one takes effect at once, so all offers are made afresh."""
+        everyone = self._world.frameworks.values()
+        role = info.role or info.name
+        outdated = [other for other in everyone if other.role == role and other.info.weight != info.weight]
+        for other in outdated:
+            other.info = replace(other.info, weight=info.weight)
+        framework.info = info
+        for other in everyone if outdated else ():
+            self._allocator.rescind(other.offers.values())
+
+    def _welcome(self, framework: FrameworkRecord) -> None:
+        world = self._world
+        agents = world.agents.values()
+        subscribed = Subscribed(
+            agents=[agent.spec for agent in agents],
+            elastic=world.config.elastic,
+            shared=self._allocator.shared,
+            budget_watts=world.config.budget_watts,
+            caps={a.spec.name: share_of(a, a.cap_watts) for a in agents if a.cap_watts is not None},
+            jobs=[self._jobs.known_state(framework, job) for job in (*framework.past, *framework.live)],
+            live=[
+                LiveJob(job, attempt.launched_us, attempt.launch.tasks)
+                for job, attempt in framework.live.items()
+            ],
+            unplaced=[Unplaced(name, "", (), up_to) for name, up_to in framework.unplaced_up_to.items()],
+        )
+        world.tell(framework, subscribed)
+        self._allocator.revive(framework)

@@ -1,0 +1,61 @@
+"""The state that the master's parts share: its records, its timers and the step being made."""
+
+from collections.abc import Callable
+from heapq import heappop, heappush
+from itertools import count
+
+from mesowatt_core.machine import Message, Step
+from mesowatt_core.units import SECOND_US
+from mesowatt_master.config import MasterConfig
+from mesowatt_master.records import AgentRecord, FrameworkRecord, Link, TaskRecord
+
+
+class World:
+    def __init__(self, config: MasterConfig) -> None:
+        self.config = config
+        self.started = False
+        self.now_us = 0
+        self.t = 0.0  # the same in seconds, for the trace
+        self.step = Step()
+        self.agents: dict[str, AgentRecord] = {}  # in the order of offers, once started
+        self.absent: dict[AgentRecord, None] = {}
+        self.links: dict[str, Link] = {}  # by peer
+        self.provider: Link | None = None  # the group that hosts instances
+        self.frameworks: dict[str, FrameworkRecord] = {}
+        self.subscribers: dict[str, FrameworkRecord] = {}  # by peer
+        self.tasks: dict[str, TaskRecord] = {}
+        self.finite_tasks = 0  # those of them that will end
+        self.abandoned: dict[str, str] = {}  # the host of each task that was given up for lost
+        self.serial = 0  # of the last command to agents
+        self._timers: list[tuple[int, int, Callable[[], None]]] = []
+        self._ticket = count()
+
+    def set_time(self, now_us: int) -> None:
+        self.now_us, self.t = now_us, now_us / SECOND_US
+
+    def next_serial(self) -> int:
+        self.serial += 1
+        return self.serial
+
+    def tell(self, framework: FrameworkRecord, message: Message) -> None:
+        """A framework that is away learns what it missed when it returns."""
+        if framework.peer is not None:
+            self.step.send(framework.peer, message)
+
+    def at(self, time_us: int, action: Callable[[], None] = lambda: None) -> None:
+        """Timers are never cancelled: an action checks that it is still wanted."""
+        heappush(self._timers, (time_us, next(self._ticket), action))
+
+    def run_timers(self) -> None:
+        while self._timers and self._timers[0][0] <= self.now_us:
+            heappop(self._timers)[2]()
+
+    @property
+    def next_timer_us(self) -> int | None:
+        return self._timers[0][0] if self._timers else None
+
+    @property
+    def awaits_agents(self) -> bool:
+        """Whether an agent that is away, or not yet rid of stale tasks, may still be of use."""
+        wait_us = max(self.config.agent_wait_us, self.config.unreachable_after_us)
+        return any(agent.link or self.now_us < agent.absent_since_us + wait_us for agent in self.absent)

@@ -1,0 +1,20 @@
+"""`mesowatt simulate`."""
+
+from mesowatt.cli.options import ClusterOption, ForceOption, OutOption, WorkloadArgument, flags_for
+from mesowatt.options import Options
+
+
+@flags_for("options", Options)
+def simulate(
+    workload: WorkloadArgument,
+    cluster: ClusterOption = None,
+    out: OutOption = None,
+    force: ForceOption = False,
+    *,
+    options: Options,
+) -> None:
+    """Run a workload in virtual time."""
+    from mesowatt.cli.tables import print_summary
+    from mesowatt.simulation.record import run_virtual
+
+    print_summary(run_virtual(workload, cluster, options, out, force))

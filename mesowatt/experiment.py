@@ -1,0 +1,257 @@
+"""From files and options to what the state machines are given. Every driver starts here."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from mesowatt.formats import load_cluster, load_workload, override_cluster
+from mesowatt.formats.reshape import reshape
+from mesowatt.frameworks_file import FrameworkEntry, read_frameworks
+from mesowatt.options import DEFAULT_DURATION_S, Options
+from mesowatt.plugins import load_plugins
+from mesowatt.simulation.faults import Faults
+from mesowatt_core.cluster import Cluster
+from mesowatt_core.errors import InputError
+from mesowatt_core.events import Event, SavingsPlan
+from mesowatt_core.ids import escape
+from mesowatt_core.jobs import JobSpec, Workload
+from mesowatt_core.units import micros, milli
+from mesowatt_framework.config import FrameworkConfig
+from mesowatt_framework.registry import FileText, build_capper, build_policy
+from mesowatt_master.budget import problem_with_budget
+from mesowatt_master.config import MasterConfig
+
+WorkloadLike = Path | str | Workload
+ClusterLike = Path | str | Cluster | None
+
+DEFAULT_FRAMEWORK = "main"
+LOG_LEVELS = ("debug", "info", "warning", "error")
+
+
+@dataclasses.dataclass
+class FrameworkPlan:
+    """All it takes to start one framework, any number of times."""
+
+    name: str
+    workload: Workload  # ready to run
+    options: Options
+    role: str = ""
+    weight: float = 1.0
+    workload_as_read: Sequence[JobSpec] | None = None
+    capper: str | None = None  # unless it is a budget, which is the master's to keep
+    files: dict[str, None] = dataclasses.field(default_factory=dict)  # those that its policy's options name
+
+    @property
+    def log_name(self) -> str:
+        return "framework" if self.name == DEFAULT_FRAMEWORK else f"framework-{escape(self.name)}"
+
+    def build(self) -> FrameworkConfig:
+        """With a policy and a capper that have seen nothing yet. The plugins must have been loaded."""
+        options = self.options
+        readers = {Workload: self._read_workload, FileText: self._read_text}
+        config = FrameworkConfig(
+            workload=self.workload,
+            policy=build_policy(options.policy, readers),
+            policy_spec=options.policy,
+            name=self.name,
+            role=self.role,
+            weight=self.weight,
+            workload_as_read=self.workload_as_read,
+            watts_as_resource=options.watts_as_resource,
+            class_map_watts=options.class_map_watts,
+            capper_spec=options.capper or "",
+            retries=options.retries,
+            seed=options.seed,
+            explain=options.explain,
+            log_schedule=options.log_level in ("debug", "info"),
+        )
+        if self.capper:
+            from mesowatt_framework.cappers.runner import CapperRunner
+
+            config.capper = CapperRunner(build_capper(self.capper, readers))
+        return config
+
+    def _read_workload(self, path: str) -> Workload:
+        self.files[path] = None
+        return load_workload(path)
+
+    def _read_text(self, path: str) -> str:
+        self.files[path] = None
+        try:
+            return Path(path).read_text(encoding="utf-8-sig")
+        except (OSError, UnicodeError) as error:
+            raise InputError(f"{path}: {getattr(error, 'strerror', error)}") from None
+
+
+@dataclasses.dataclass
+class Experiment:
+    options: Options
+    cluster: Cluster
+    frameworks: list[FrameworkPlan]
+    master: MasterConfig
+    faults: Faults
+    notes: list[str]  # to be said once, before the run
+    inputs: dict[str, str]  # the role of each file that was read, by path
+
+
+def prepare(
+    workload: WorkloadLike, cluster: ClusterLike, options: Options, *, alone: bool = False
+) -> Experiment:
+    """Read and check everything, so that bad input is refused before anything starts.
+
+    `alone` is for a framework that joins a master by itself, and so may not know the cluster.
+    """
+    _check(options)
+    load_plugins(options.plugin)
+    inputs = dict.fromkeys(options.plugin, "plugin")
+    if not isinstance(workload, Workload) and Path(workload).suffix.lower() == ".toml":
+        inputs[str(workload)] = "frameworks"
+        plans = [_plan_for(entry, options) for entry in read_frameworks(Path(workload))]
+    else:
+        read = workload if isinstance(workload, Workload) else load_workload(workload, options.format)
+        plans = [FrameworkPlan(DEFAULT_FRAMEWORK, read, options)]
+    machines = _cluster_for(plans[0].workload, cluster, options, alone)
+    if options.fill is not None and len(plans) > 1:
+        raise InputError("--fill takes one workload, not several frameworks")
+    notes = list(machines.notes)
+    for plan in plans:
+        machines = _shape(plan, machines, notes)
+    budget = budget_of(options)
+    plans[0].capper = options.capper if budget is None else None
+    for plan in plans:
+        plan.build()
+        inputs |= dict.fromkeys(plan.workload.sources, "workload") | dict.fromkeys(plan.files, "policy")
+    inputs |= {path: "cluster" for path in machines.sources if path not in inputs}
+    series = {options.carbon: "carbon", options.electricity_price: "electricity price"}
+    inputs |= {path: role for path, role in series.items() if path and Path(path).is_file()}
+    master = master_config(options, machines, len(plans), plans[0].workload.epoch_s)
+    notes += _power_notes(plans, machines, options)
+    faults = Faults(options.fault, [spec.name for spec in machines.agents], options.seed)
+    return Experiment(options, machines, plans, master, faults, list(dict.fromkeys(notes)), inputs)
+
+
+def master_config(
+    options: Options, cluster: Cluster, frameworks: int, epoch_s: float | None = None
+) -> MasterConfig:
+    budget = budget_of(options)
+    if budget is not None and cluster.elastic:
+        raise InputError("a power budget needs a fixed cluster, and this one has an [elastic] section")
+    if problem := budget is not None and problem_with_budget(budget, cluster.agents):
+        raise InputError(problem)
+    preamble: list[Event] = []
+    if options.carbon is not None or options.electricity_price is not None:
+        from mesowatt.formats.tariffs import load_tariffs
+
+        preamble += load_tariffs(options, epoch_s)
+    if cluster.elastic:
+        preamble += [SavingsPlan(0.0, *commitment) for commitment in cluster.elastic.commitments.items()]
+    return MasterConfig(
+        expected_agents=len(cluster.agents),
+        expected_frameworks=frameworks,
+        until_us=None if options.until is None else micros(options.until),
+        seed=options.seed,
+        elastic=cluster.elastic,
+        budget_watts=budget,
+        allocation_interval_us=micros(options.allocation_interval),
+        offer_timeout_us=None if options.offer_timeout is None else micros(options.offer_timeout),
+        unreachable_after_us=micros(options.unreachable_after),
+        fill=options.fill,
+        preamble=tuple(preamble),
+    )
+
+
+def budget_of(options: Options) -> int | None:
+    """The milliwatts of `--capper budget:watts=W`."""
+    if options.capper is None or options.capper.partition(":")[0].strip().lower() != "budget":
+        return None
+    return milli(build_capper(options.capper).watts)
+
+
+def _check(options: Options) -> None:
+    least = {"default_duration": 0, "until": 0, "retries": 0, "allocation_interval": 0}
+    least_above_zero = dict.fromkeys(("offer_timeout", "unreachable_after", "fill"), 1e-6)
+    for name, bound in (least | least_above_zero).items():
+        value = getattr(options, name)
+        if value is not None and not (math.isfinite(value) and bound <= value <= 1e12):
+            raise InputError(
+                f"--{name.replace('_', '-')} must be {'above 0' if bound else '0 or more'}, not {value}"
+            )
+    if options.log_level not in LOG_LEVELS:
+        raise InputError(f"--log-level must be one of {', '.join(LOG_LEVELS)}")
+
+
+def _plan_for(entry: FrameworkEntry, options: Options) -> FrameworkPlan:
+    own: dict[str, Any] = {
+        name: getattr(entry, name) for name in ("policy", "watts_as_resource", "class_map_watts", "retries")
+    }
+    options = dataclasses.replace(
+        options, **{name: value for name, value in own.items() if value is not None}
+    )
+    return FrameworkPlan(
+        entry.name, load_workload(entry.workload, entry.format), options, entry.role, entry.weight
+    )
+
+
+def _cluster_for(workload: Workload, cluster: ClusterLike, options: Options, alone: bool) -> Cluster:
+    if isinstance(cluster, Path | str):
+        return load_cluster(cluster, options.set)
+    if found := cluster or workload.cluster:
+        return override_cluster(found, options.set) if options.set else found
+    if alone:
+        return Cluster(agents=())
+    source = workload.sources[0] if workload.sources else "the workload"
+    raise InputError(
+        f"{source} describes no machine, so --cluster FILE is needed; `mesowatt init DIR` writes one"
+    )
+
+
+def _shape(plan: FrameworkPlan, cluster: Cluster, notes: list[str]) -> Cluster:
+    """Make the plan's workload ready to run. Returns the cluster, which --fill shuffles."""
+    options = plan.options
+    workload = reshape(plan.workload, cluster, options)
+    if options.fill is not None:
+        from mesowatt.fill import fill
+
+        plan.workload_as_read = workload.jobs
+        workload, cluster = fill(workload, cluster, options.fill, options.seed)
+    notes += workload.notes
+    if untimed := [job for job in workload.jobs if job.duration_us is None]:
+        seconds = DEFAULT_DURATION_S if options.default_duration is None else options.default_duration
+        duration_us = micros(seconds)
+        jobs = [
+            replace(job, duration_us=duration_us) if job.duration_us is None else job for job in workload.jobs
+        ]
+        workload = replace(workload, jobs=tuple(jobs))
+        classes = {spec.power_class for spec in cluster.agents} or {""}
+        if names := [job.name for job in untimed if not classes <= job.class_to_duration.keys()]:
+            notes.append(f"no duration is given for {_some(names)}: using {seconds:g} s (--default-duration)")
+    plan.workload = workload
+    return cluster
+
+
+def _power_notes(plans: list[FrameworkPlan], cluster: Cluster, options: Options) -> list[str]:
+    notes = []
+    unpowered = [spec.name for spec in cluster.agents if spec.watts is None]
+    for plan in plans:
+        if plan.options.watts_as_resource:
+            if names := [job.name for job in plan.workload.jobs if job.watts is None]:
+                notes.append(
+                    f"no watts are given for {_some(names)}: reserving their CPUs' share of the agent's"
+                )
+            if unpowered:
+                notes.append(
+                    f"no watts are given for {_some(unpowered)}: no job that reserves watts fits there"
+                )
+        elif plan.options.class_map_watts:
+            notes.append("--class-map-watts changes nothing without --watts-as-resource")
+    if options.capper and unpowered:
+        notes.append(f"no watts are given for {_some(unpowered)}: a capper cannot model or cap their draw")
+    return notes
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(map(repr, names[:3])) + (f" and {len(names) - 3:,} more" if len(names) > 3 else "")

@@ -1,0 +1,1 @@
+"""The virtual driver: the three state machines, joined by a heap."""

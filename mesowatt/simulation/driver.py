@@ -1,0 +1,98 @@
+"""Runs an experiment in virtual time."""
+
+import gc
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import count
+
+from msgspec.structs import replace
+
+from mesowatt.experiment import Experiment
+from mesowatt.simulation.kernel import AGENTS, FRAMEWORKS, THE_MASTER, Kernel, Process
+from mesowatt.simulation.sampling import Sampler
+from mesowatt_agents.machine import AgentGroup
+from mesowatt_core.cluster import AgentSpec
+from mesowatt_core.errors import MesowattError
+from mesowatt_core.events import Event
+from mesowatt_core.machine import LOCAL, Interrupt, Machine, Note
+from mesowatt_core.messages.common import Shutdown
+from mesowatt_framework.machine import Framework
+from mesowatt_master.machine import Master
+
+
+class Simulation:
+    def __init__(
+        self,
+        experiment: Experiment,
+        on_events: Callable[[Sequence[Event]], None],
+        on_notes: Callable[[Process, Sequence[Note]], None] = lambda process, notes: None,
+    ) -> None:
+        self.experiment = experiment
+        self.kernel = Kernel(on_events, on_notes)
+        self.restarts: dict[Process, Callable[[], Machine]] = {}  # how to start each client afresh
+        self.interrupted = False  # a signal handler sets it
+        self._incarnations = count(1)
+        faults = experiment.faults
+        config = experiment.master
+        self.master_config = replace(
+            config, agent_wait_us=max(config.agent_wait_us, faults.longest_outage_us)
+        )
+        self.master = Process("master", THE_MASTER, Master(self.master_config))
+        # Agents share a process, and so their messages, unless faults may strike them one by one.
+        agents = experiment.cluster.agents
+        apart = [spec for spec in agents if faults.may_strike(spec.name)]
+        together = [spec for spec in agents if not faults.may_strike(spec.name)]
+        self.groups = [self._client("agents", AGENTS, partial(self._group, together, bool(config.elastic)))]
+        self.hosts = {
+            spec.name: self._client("agents", AGENTS, partial(self._group, [spec])) for spec in apart
+        }
+        self.groups += self.hosts.values()
+        self.frameworks = {
+            plan.name: self._client(plan.log_name, FRAMEWORKS, lambda plan=plan: Framework(plan.build()))  # type: ignore[misc]
+            for plan in experiment.frameworks
+        }
+        for plan in experiment.frameworks:
+            if plan.capper:
+                Sampler(self.kernel, self.groups, self.frameworks[plan.name])
+        faults.inject(self)
+
+    @property
+    def outcome(self) -> Shutdown | None:
+        master = self.master.machine
+        return master.outcome if isinstance(master, Master) else None
+
+    def run(self) -> Shutdown:
+        """Raises what a policy raised, after the trace has been closed with it."""
+        kernel = self.kernel
+        # A run makes few cycles and keeps much alive, so the collector's default pace is mostly waste.
+        thresholds = gc.get_threshold()
+        gc.set_threshold(100_000, 50, 1000)
+        try:
+            while not self.outcome:
+                if self.interrupted:
+                    kernel.deliver(self.master, LOCAL, [Interrupt()])
+                if not kernel.run_instant():
+                    self._raise_failure()
+                    kernel.deliver(
+                        self.master, LOCAL, [Interrupt("nothing more can happen, yet the run is not over")]
+                    )
+        finally:
+            gc.set_threshold(*thresholds)
+        self._raise_failure()
+        if self.outcome.reason == "error":
+            raise MesowattError(self.outcome.message)
+        return self.outcome
+
+    def _raise_failure(self) -> None:
+        for process in self.restarts:
+            if isinstance(process.machine, Framework | AgentGroup) and process.machine.failure:
+                raise process.machine.failure
+
+    def _client(self, name: str, phase: int, start: Callable[[], Machine]) -> Process:
+        process = Process(name, phase, start())
+        self.restarts[process] = start
+        self.kernel.connect(process, self.master)
+        return process
+
+    def _group(self, agents: Sequence[AgentSpec], hosts_instances: bool = False) -> AgentGroup:
+        return AgentGroup(agents, str(next(self._incarnations)), hosts_instances=hosts_instances)

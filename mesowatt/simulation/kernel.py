@@ -1,0 +1,122 @@
+"""Virtual time: processes, the streams between them, and the order of things within an instant."""
+
+from collections.abc import Callable, Sequence
+from heapq import heappop, heappush
+from itertools import count
+
+from mesowatt_core.events import Event
+from mesowatt_core.machine import MASTER, Connected, Disconnected, Machine, Message, Note
+
+# Within an instant, a process runs only when those of every lower phase have nothing left to do.
+# So ends reach the master, and the offers they cause reach the framework, before its one pass.
+AGENTS, THE_MASTER, FRAMEWORKS = range(3)
+
+
+class Process:
+    __slots__ = ("inbox", "machine", "name", "phase", "streams", "wake_us")
+
+    def __init__(self, name: str, phase: int, machine: Machine) -> None:
+        self.name = name
+        self.phase = phase
+        self.machine: Machine | None = machine  # None while it has crashed
+        self.inbox: list[tuple[str, Sequence[Message]]] = []
+        self.wake_us: int | None = None
+        self.streams: dict[str, Stream] = {}  # by the name that its machine uses for the other end
+
+
+class Stream:
+    """One direction of a connection. It keeps order, and loses messages only by breaking."""
+
+    __slots__ = ("carry", "receiver", "sender_name")
+
+    def __init__(self, sender_name: str, receiver: Process) -> None:
+        self.sender_name = sender_name
+        self.receiver = receiver
+        self.carry: Callable[[Stream, Sequence[Message]], None] | None = None  # a fault, in place of delivery
+
+
+class Kernel:
+    def __init__(
+        self,
+        on_events: Callable[[Sequence[Event]], None],
+        on_notes: Callable[[Process, Sequence[Note]], None],
+    ) -> None:
+        self.now_us = 0
+        self.after_instant: Callable[[], None] | None = None
+        self._on_events = on_events
+        self._on_notes = on_notes
+        self._agenda: list[tuple[int, int, Process | Callable[[], None]]] = []
+        self._ticket = count()
+        self._ready: tuple[dict[Process, None], ...] = ({}, {}, {})
+
+    def at(self, time_us: int, action: Callable[[], None]) -> None:
+        """Actions go before the processes that are due at the same time."""
+        heappush(self._agenda, (time_us, next(self._ticket), action))
+
+    def deliver(self, receiver: Process, sender: str, messages: Sequence[Message]) -> None:
+        if receiver.machine:
+            receiver.inbox.append((sender, messages))
+            self._ready[receiver.phase][receiver] = None
+
+    def connect(self, client: Process, master: Process) -> None:
+        peer = f"{client.name} {next(self._ticket)}"
+        client.streams[MASTER] = Stream(peer, master)
+        master.streams[peer] = Stream(MASTER, client)
+        self.deliver(client, MASTER, [Connected()])
+
+    def disconnect(self, client: Process, silent_us: int = 0) -> None:
+        if stream := client.streams.pop(MASTER, None):
+            del stream.receiver.streams[stream.sender_name]
+            self.deliver(client, MASTER, [Disconnected()])
+            self.deliver(stream.receiver, stream.sender_name, [Disconnected(silent_us)])
+
+    def run_instant(self) -> bool:
+        """Do all that is due at the next time when anything is. False if there is none."""
+        agents, master, frameworks = self._ready
+        agenda = self._agenda
+        if not (agents or master or frameworks):
+            if not agenda:
+                return False
+            self.now_us = agenda[0][0]
+        while True:
+            while agenda and agenda[0][0] <= self.now_us:
+                time_us, _, due = heappop(agenda)
+                if not isinstance(due, Process):
+                    due()
+                elif due.wake_us == time_us:
+                    due.wake_us = None
+                    self._ready[due.phase][due] = None
+            ready = agents or master or frameworks
+            if not ready:
+                break
+            processes = list(ready)
+            ready.clear()
+            for process in processes:
+                self._step(process)
+        if self.after_instant:
+            self.after_instant()
+        return True
+
+    def _step(self, process: Process) -> None:
+        inbox, process.inbox = process.inbox, []
+        if process.machine is None:
+            return
+        step = process.machine.step(self.now_us, inbox)
+        if step.events:
+            self._on_events(step.events)
+        if step.notes:
+            self._on_notes(process, step.notes)
+        for peer, messages in step.messages.items():
+            stream = process.streams.get(peer)
+            if stream is None:
+                continue
+            if stream.carry:
+                stream.carry(stream, messages)
+            else:
+                receiver = stream.receiver
+                receiver.inbox.append((stream.sender_name, messages))
+                self._ready[receiver.phase][receiver] = None
+        if step.wake_us != process.wake_us:
+            process.wake_us = step.wake_us
+            if step.wake_us is not None:
+                heappush(self._agenda, (step.wake_us, next(self._ticket), process))
