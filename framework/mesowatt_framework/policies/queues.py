@@ -1,7 +1,10 @@
-"""Queue disciplines: which job is next. The placement says where it goes."""
+"""Queue disciplines that never look past the first job. They must be shown every pass."""
+
+from heapq import heappop, heappush
 
 from mesowatt_core.jobs import JobSpec
 from mesowatt_core.units import FOREVER_US
+from mesowatt_framework.placements.base import Ranking
 from mesowatt_framework.policy import QueuePolicy
 from mesowatt_framework.queue import Entry
 from mesowatt_framework.registry import register
@@ -13,67 +16,105 @@ def estimate_us(job: JobSpec) -> int:
     return FOREVER_US if estimate is None else estimate
 
 
-class _Discipline(QueuePolicy):
-    def key(self, job: JobSpec) -> tuple[int, ...]:
-        return (job.submit_us,)
+class Arrivals:
+    """The workload's entries in order of arrival, ties in the workload's order."""
 
-    def prepare(self, view: View) -> None:
-        self.order = view.queue.ordered(self.key)
+    def __init__(self, view: View) -> None:
+        self.entries = sorted(view.queue.entries, key=lambda entry: entry.job.submit_us)
+        self._positions = [0] * len(self.entries)
+        for position, entry in enumerate(self.entries):
+            self._positions[entry.index] = position
 
-    def start(self, entry: Entry, view: View) -> bool:
+    def position(self, entry: Entry) -> int:
+        return self._positions[entry.index]
+
+
+class Discipline(QueuePolicy):
+    def start(self, entry: Entry, view: View, why: str) -> bool:
         """Launch the entry's jobs for as long as they fit. Returns whether all did."""
         while entry.pending:
             slots = self.placement.place(entry.job, view)
             if not slots:
                 return False
-            view.launch(entry, slots, why="next in the queue")
+            view.launch(entry, slots, why=why)
         return True
 
 
 @register("fcfs")
-class Fcfs(_Discipline):
+class Fcfs(Discipline):
     """First come, first served: a job that does not fit holds up all behind it."""
 
+    def priority(self, job: JobSpec) -> int:
+        """The lowest goes first, and equals go in order of arrival."""
+        return 0
+
+    def prepare(self, view: View) -> None:
+        self._heap: list[tuple[int, int, int, Entry]] = []
+        self._fits_nowhere: Entry | None = None
+
     def schedule(self, view: View) -> None:
+        self.start_in_order(view)
+
+    def start_in_order(self, view: View) -> Entry | None:
+        """Launch from the head of the queue for as long as it fits. Returns the head that is left."""
+        heap = self._heap
+        for entry in view.arrived:
+            heappush(heap, (self.priority(entry.job), entry.job.submit_us, entry.index, entry))
         if view.queue:
             self.placement.begin_pass(view)
-            for entry in self.order:
-                if not self.start(entry, view):
-                    return
+        while heap:
+            head = heap[0][-1]
+            if head.pending and self._still_fits_nowhere(head, view):
+                return head
+            if not self.start(head, view, "first in the queue"):
+                # A user's placement may have reasons of its own, and is asked again in every pass.
+                self._fits_nowhere = head if isinstance(self.placement, Ranking) else None
+                return head
+            heappop(heap)
+        self._fits_nowhere = None
+        return None
+
+    def _still_fits_nowhere(self, head: Entry, view: View) -> bool:
+        if head is self._fits_nowhere and not any(host.room(head.job) for host in view.grown):
+            return True
+        self._fits_nowhere = None
+        return False
+
+    def why_unplaced(self, job: JobSpec, view: View) -> str:
+        head = self._heap[0][-1].job if self._heap else job
+        return "" if head is job else f"it waited behind {head.name!r}, for which there never was room"
 
 
 @register("sjf")
 class Sjf(Fcfs):
     """Shortest estimate first: a job that does not fit holds up all behind it."""
 
-    def key(self, job: JobSpec) -> tuple[int, ...]:
-        return (estimate_us(job), job.submit_us)
+    def priority(self, job: JobSpec) -> int:
+        return estimate_us(job)
 
 
 @register("ljf")
 class Ljf(Fcfs):
     """Longest estimate first: a job that does not fit holds up all behind it."""
 
-    def key(self, job: JobSpec) -> tuple[int, ...]:
-        return (-estimate_us(job), job.submit_us)
-
-
-@register("greedy")
-class Greedy(_Discipline):
-    """In order of arrival, passing over the jobs that do not fit."""
-
-    def schedule(self, view: View) -> None:
-        self.placement.begin_pass(view)
-        for entry in self.order:
-            self.start(entry, view)
+    def priority(self, job: JobSpec) -> int:
+        return -estimate_us(job)
 
 
 @register("once")
-class Once(_Discipline):
+class Once(Discipline):
     """In order of arrival; a job that does not fit when it arrives is unplaced."""
 
+    whole_pool = True
+
+    def prepare(self, view: View) -> None:
+        self._offered = False
+
     def schedule(self, view: View) -> None:
-        self.placement.begin_pass(view)
-        for entry in view.queue:
-            if not self.start(entry, view):
-                view.give_up(entry, "it did not fit when it arrived, and the queue `once` tries only once")
+        # Jobs may arrive a moment before the run's first offers, and deserve to see them.
+        self._offered = self._offered or bool(view.grown)
+        if view.queue:
+            self.placement.begin_pass(view)
+        for entry in view.queue if self._offered else ():
+            if not self.start(entry, view, "it fits on arrival"):
+                view.give_up(entry, "there was no room when it arrived, and the queue is `once`")

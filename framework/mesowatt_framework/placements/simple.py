@@ -1,0 +1,64 @@
+"""First fit, best fit and chance."""
+
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
+
+from mesowatt_core.jobs import JobSpec
+from mesowatt_framework.host import Host
+from mesowatt_framework.placements.base import Ranking, by_rising, shares_a_gpu
+from mesowatt_framework.pool import Slot
+from mesowatt_framework.registry import register
+from mesowatt_framework.view import View
+
+if TYPE_CHECKING:
+    from mesowatt_framework.arrays.table import Array, Table
+
+_FEW_AGENTS = 128  # trying each of these in turn is cheaper than keeping arrays
+
+
+@register("first-fit")
+class FirstFit(Ranking):
+    """The first agents with room, in the cluster's order."""
+
+    def rank(self, job: JobSpec, view: View) -> Iterable[Host]:
+        pool = view.pool
+        # The pool's own index knows of CPUs and memory, and would stop at every agent that lacks the rest.
+        choosy = job.gpus or job.other or job.host or job.partitions or pool.rules.watts_as_resource
+        return super().rank(job, view) if choosy and len(pool) > _FEW_AGENTS else pool.candidates(job)
+
+    def order(self, job: JobSpec, view: View, table: "Table", rows: "Array") -> Iterable[int]:
+        return rows
+
+
+@register("best-fit")
+class BestFit(Ranking):
+    """The agents with the least free, adding up CPUs, MiB, GPUs and further resources as they are."""
+
+    def order(self, job: JobSpec, view: View, table: "Table", rows: "Array") -> Iterable[int]:
+        return by_rising(table.free.sum(0)[rows], rows)
+
+
+@register("random")
+class Chance(Ranking):
+    """Any agent with room, and any of its GPUs with room for a share, by --seed."""
+
+    def order(self, job: JobSpec, view: View, table: "Table", rows: "Array") -> Iterator[int]:
+        for left in range(len(rows), 0, -1):
+            drawn = view.random.randrange(left)
+            yield rows[drawn]
+            rows[drawn] = rows[left - 1]
+
+    def place(self, job: JobSpec, view: View) -> list[Slot] | None:
+        slots = super().place(job, view)
+        if not slots or not shares_a_gpu(job):
+            return slots
+        return [slot._replace(devices=_any_devices(job.gpu_share, slot, view)) for slot in slots]
+
+
+def _any_devices(share: int, slot: Slot, view: View) -> tuple[int, ...]:
+    free = list(slot.host.free.gpus)
+    drawn = []
+    for _ in range(slot.units):
+        drawn.append(view.random.choice([device for device, left in enumerate(free) if left >= share]))
+        free[drawn[-1]] -= share
+    return tuple(drawn)

@@ -1,0 +1,1 @@
+"""Queue disciplines that let later jobs pass one that does not fit."""

@@ -1,0 +1,118 @@
+"""Greedy and EASY backfilling. They must be shown every pass."""
+
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from mesowatt_core.jobs import JobSpec
+from mesowatt_core.units import FOREVER_US, SECOND_US
+from mesowatt_framework.host import Host
+from mesowatt_framework.placements.simple import FirstFit
+from mesowatt_framework.policies.backfill.backlog import Backlog
+from mesowatt_framework.policies.backfill.reservation import Reservation
+from mesowatt_framework.policies.backfill.timeline import Timeline, least_estimate_us
+from mesowatt_framework.policies.queues import Discipline, Fcfs
+from mesowatt_framework.policy import Placement
+from mesowatt_framework.queue import Entry
+from mesowatt_framework.registry import register
+from mesowatt_framework.view import View
+
+
+def _first_fit(placement: Placement, view: View) -> FirstFit:
+    """The cheapest way to learn whether a job fits at all."""
+    if isinstance(placement, FirstFit):
+        return placement
+    probe = FirstFit()
+    probe.prepare(view)
+    return probe
+
+
+@register("greedy")
+class Greedy(Discipline):
+    """In order of arrival, passing over the jobs that do not fit. Large jobs may wait for long."""
+
+    def prepare(self, view: View) -> None:
+        self._backlog = Backlog(view, heeds_estimates=False)
+        self._probe = _first_fit(self.placement, view)
+
+    def schedule(self, view: View) -> None:
+        if not view.queue:
+            return
+        self._backlog.update(view)
+        self.placement.begin_pass(view)
+        for entry in self._backlog.search(lambda job: bool(self._probe.place(job, view))):
+            self.start(entry, view, "the first in the queue that fits")
+
+
+@register("easy")
+class Easy(Fcfs):
+    """EASY backfilling: as fcfs, but a later job may start if it is not expected to delay the first."""
+
+    whole_pool = True
+
+    def prepare(self, view: View) -> None:
+        super().prepare(view)
+        self._view = view
+        self._backlog = Backlog(view, heeds_estimates=True)
+        self._timeline = Timeline(view)
+        self._probe = _first_fit(self.placement, view)
+        self._reservation: Reservation | None = None
+
+    def schedule(self, view: View) -> None:
+        self._timeline.note_ends()
+        head = self.start_in_order(view)
+        self._backlog.update(view)
+        if head is None:
+            return
+        self._head, self._reservation = head, None
+        for entry in self._backlog.search(self._might_start):
+            while entry is not head and entry.pending and self._backfill(entry):
+                pass
+
+    def why_unplaced(self, job: JobSpec, view: View) -> str:
+        return super().why_unplaced(job, view) if self._probe.place(job, view) else ""
+
+    def _reserved(self) -> Reservation:
+        """Worked out only in the passes where some job fits."""
+        if self._reservation is None:
+            view, head = self._view, self._head
+            self._reservation = Reservation(head.job, view, self._timeline)
+            if view.explaining:
+                shadow_us = self._reservation.shadow_us
+                when = "never" if shadow_us == FOREVER_US else f"at {shadow_us / SECOND_US:.10g} s"
+                view.explain(f"{head.next_name} is first in the queue, and is expected to start {when}")
+        return self._reservation
+
+    def _might_start(self, job: JobSpec) -> bool:
+        view, cpus = self._view, job.cpus * job.units
+        if cpus > view.pool.free_cpus:
+            return False
+        if self._reservation is None and not self._fits(job):
+            return False
+        reservation = self._reservation or self._reserved()
+        if min(view.now_us + least_estimate_us(job), FOREVER_US) <= reservation.shadow_us:
+            return self._fits(job)
+        if reservation.by_count:
+            return cpus <= reservation.extra_cpus and self._fits(job)
+        hopeful = replace(job, estimate_us=least_estimate_us(job))
+        return bool(reservation.fill_around(hopeful, self._probe.rank(job, view)))
+
+    def _fits(self, job: JobSpec) -> bool:
+        return bool(self._probe.place(job, self._view))
+
+    def _backfill(self, entry: Entry) -> bool:
+        view, job, reservation = self._view, entry.job, self._reserved()
+        slots = self.placement.place(job, view)
+        if slots and not reservation.claim(job, slots):
+            slots = reservation.fill_around(job, self._ranked(job))
+            if slots and not reservation.claim(job, slots):
+                return False
+        if slots:
+            view.launch(entry, slots, why=f"backfilled, since it does not delay {self._head.next_name}")
+        return bool(slots)
+
+    def _ranked(self, job: JobSpec) -> Iterable[Host]:
+        """Where to look if the placement's own choice would delay the head."""
+        if type(self.placement).rank is Placement.rank:
+            return ()  # it names agents only through `place`, so there is no second choice
+        return self.placement.rank(job, self._view)

@@ -1,0 +1,176 @@
+"""What is kept for the job at the head of the queue, and what later jobs may therefore use."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import zip_longest
+
+from msgspec.structs import replace
+
+from mesowatt_core.jobs import JobSpec
+from mesowatt_core.resources import NOTHING, Resources
+from mesowatt_core.units import FOREVER_US
+from mesowatt_framework.host import Host
+from mesowatt_framework.policies.backfill.timeline import Timeline, ends_us
+from mesowatt_framework.pool import Slot
+from mesowatt_framework.view import View
+
+
+class Forecast:
+    """The earliest time at which the head fits, its shadow, and what each agent has free then.
+
+    No agents are set aside: a later job may take anything, so long as the head still fits somewhere.
+    """
+
+    def __init__(self, head: JobSpec, view: View, timeline: Timeline, returning: Mapping[Host, Resources]):
+        self._head = head
+        self._free = {host: host.free + more for host, more in returning.items()}  # at the shadow
+        self._room = {host: host.room(head, free) for host, free in self._free.items()}
+        for host in view.pool.candidates(head):
+            if host not in self._room:
+                self._free[host], self._room[host] = host.free, host.room(head)
+        self.spare_units = sum(self._room.values()) - head.units
+        self.shadow_us = view.now_us  # a job that has outlived its estimate is expected to end at once
+        for end_us, _, _, job, parts in timeline.releases:
+            if end_us > self.shadow_us and (self.spare_units >= 0 or end_us == FOREVER_US):
+                break
+            self.shadow_us = max(self.shadow_us, end_us)
+            for host, task in filter(None, map(job.parts.get, parts)):
+                self.settle(host, self.free(host) + task.resources)
+
+    def free(self, host: Host) -> Resources:
+        return self._free.get(host, host.free)
+
+    def settle(self, host: Host, free: Resources) -> None:
+        """Record what the agent has free at the shadow."""
+        room = host.room(self._head, free)
+        self.spare_units += room - self._room.get(host, 0)
+        self._free[host], self._room[host] = free, room
+
+    def cost(self, host: Host, taken: Resources) -> int:
+        """How many fewer of the head's units fit if this is still held at the shadow."""
+        room = self._room.get(host, 0)
+        return room and room - host.room(self._head, self.free(host) - taken)
+
+    def unneeded(self, host: Host, spare_units: int) -> Resources:
+        """What the agent has free at the shadow, if the head gives up no more than that many units there."""
+        free = self.free(host)
+        kept = self._room.get(host, 0) - spare_units
+        if kept <= 0:
+            return free
+        # The head takes the GPUs that are busy now, where it can, which leaves the idle ones for others.
+        share = self._head.gpu_share
+        places = sorted(
+            (host.free.gpus[device] - (amount - taken), device)
+            for device, amount in enumerate(free.gpus if self._head.gpus else ())
+            for taken in range(share, min(amount, kept * share) + 1, share)
+        )
+        devices = tuple([device for _, device in places[: kept * self._head.gpus]])
+        return free - host.need(self._head, kept, devices)
+
+
+class Reservation:
+    """Good for one pass. Jobs that last beyond `shadow_us` may hold `extra_cpus` at most."""
+
+    def __init__(self, head: JobSpec, view: View, timeline: Timeline) -> None:
+        self._view = view
+        self.shadow_us = FOREVER_US  # for a head that never starts, which nothing can delay
+        self.extra_cpus = FOREVER_US
+        self._forecasts: list[Forecast] = []
+        timeline.catch_up()
+        self.by_count = timeline.counting_will_do(head) and self._count(head, timeline)
+        if self.by_count:
+            return
+        # Nobody says when other frameworks end or agents return, so the head is safe for "now" and "never".
+        for returning in [{}, timeline.withheld] if timeline.withheld else [{}]:
+            forecast = Forecast(head, view, timeline, returning)
+            if forecast.spare_units >= 0:
+                self._forecasts.append(forecast)
+                self.shadow_us = min(self.shadow_us, forecast.shadow_us)
+
+    def _count(self, head: JobSpec, timeline: Timeline) -> bool:
+        """The classic rule. False if part of a job has ended early, which spoils the count."""
+        shadow_us = self._view.now_us
+        extra = self._view.pool.free_cpus - head.cpus * head.units
+        for end_us, _, cpus, job, parts in timeline.releases:
+            if end_us > shadow_us:
+                if extra >= 0:
+                    break
+                shadow_us = end_us
+            if len(job.parts) != len(parts):
+                return False
+            extra += cpus
+        if extra >= 0 and shadow_us < FOREVER_US:
+            self.shadow_us, self.extra_cpus = shadow_us, extra
+        return True
+
+    def claim(self, job: JobSpec, slots: Sequence[Slot]) -> bool:
+        """Whether the job may start there without delaying the head. If so, the caller must launch it."""
+        ends = self._latest_ends_us(job, [slot.host for slot in slots])
+        if max(ends) <= self.shadow_us and not self._forecasts:
+            return True
+        if self.by_count:
+            cpus = job.cpus * sum(
+                slot.units for slot, end_us in zip(slots, ends, strict=True) if end_us > self.shadow_us
+            )
+            if cpus > self.extra_cpus:
+                return False
+            self.extra_cpus -= cpus
+            return True
+        changes = []
+        for forecast in self._forecasts:
+            lost = 0
+            for (host, units, devices, _), end_us in zip(slots, ends, strict=True):
+                held = host.need(job, units, devices) if end_us > forecast.shadow_us else NOTHING
+                lost += forecast.cost(host, held)
+                changes.append((forecast, host, forecast.free(host) - held))
+            if lost > forecast.spare_units:
+                return False
+        for forecast, host, free in changes:
+            forecast.settle(host, free)
+        return True
+
+    def fill_around(self, job: JobSpec, hosts: Iterable[Host]) -> list[Slot] | None:
+        """Give each agent in turn as many of the job's units as the head can spare. Check it with `claim`."""
+        spare_units = {forecast: forecast.spare_units for forecast in self._forecasts}
+        slots, left = [], job.units
+        for host in hosts:
+            if not host.room(job):
+                continue
+            (end_us,) = self._latest_ends_us(job, [host])
+            outlasted = [forecast for forecast in self._forecasts if end_us > forecast.shadow_us]
+            usable = host.free
+            for forecast in outlasted:
+                usable = _common(usable, forecast.unneeded(host, spare_units[forecast]))
+            if units := min(host.room(job, usable), left):
+                held = host.need(job, units, free=usable)
+                for forecast in outlasted:
+                    spare_units[forecast] -= forecast.cost(host, held)
+                slots.append(Slot(host, units, _devices(held, job.gpu_share)))
+                left -= units
+                if not left:
+                    return slots
+        return None
+
+    def _latest_ends_us(self, job: JobSpec, hosts: list[Host]) -> list[int]:
+        """As expected, if every agent that may be asleep is."""
+        waking = [
+            host.spec.wake_time_us
+            for host in hosts
+            if host.spec.sleep_after_us is not None and not host.tasks
+        ]
+        return ends_us(job, hosts, self._view.now_us + max(waking, default=0))
+
+
+def _common(one: Resources, other: Resources) -> Resources:
+    """The lesser of each amount."""
+    return replace(
+        one,
+        cpus=min(one.cpus, other.cpus),
+        mem=min(one.mem, other.mem),
+        watts=min(one.watts, other.watts),
+        gpus=tuple(map(min, zip_longest(one.gpus, other.gpus, fillvalue=0))),
+        other=tuple([(name, min(amount, other.amount(name))) for name, amount in one.other]),
+    )
+
+
+def _devices(held: Resources, share: int) -> tuple[int, ...]:
+    return tuple([device for device, amount in enumerate(held.gpus) for _ in range(amount // share)])
