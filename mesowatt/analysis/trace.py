@@ -1,10 +1,12 @@
 """Reads a trace file: line by line for the audit, or sorted by event for DuckDB."""
 
 import functools
-from collections.abc import Callable, Iterator
+from codecs import BOM_UTF8
+from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, BinaryIO, TypeVar
 
 import msgspec
 
@@ -14,6 +16,8 @@ from mesowatt_core.version import FORMAT_VERSION, VERSION
 
 EVENTS: dict[str, type[Event]] = {str(kind.__struct_config__.tag): kind for kind in EVENT_TYPES}
 LONGEST_LINE = 2**25  # bytes; an offer of a million agents is shorter
+_OPENINGS = {b'{"event":"%b"' % name.encode(): name for name in EVENTS}
+_UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
 E = TypeVar("E", bound=Event)
 
@@ -38,10 +42,10 @@ class Trace:
         self.torn_line: int | None = None
         self.unknown_events: set[str] = set()
         with path.open("rb") as file:
-            first = file.readline(LONGEST_LINE)
+            first = file.readline(LONGEST_LINE).removeprefix(BOM_UTF8)
         try:
             head = _decode_head(first)
-        except (msgspec.DecodeError, UnicodeDecodeError):
+        except _UNREADABLE:
             head = None
         if head is None or head.event != "run_started":
             cause = "its first line is not a run_started event" if first else "it is empty"
@@ -55,14 +59,15 @@ class Trace:
     def events(self) -> Iterator[tuple[int, Event]]:
         """Each event with its line number, checked against the schema."""
         decode = msgspec.json.Decoder(any_event_type()).decode
-        for number, line in self._lines():
-            try:
-                event = decode(line)
-            except (msgspec.DecodeError, UnicodeDecodeError) as error:
-                if self._name(number, line):
-                    raise InputError(f"{self.path}, line {number}: {error}") from None
-            else:
-                yield number, event
+        for first, lines in self._batches():
+            for number, line in enumerate(lines, first):
+                try:
+                    event = decode(line)
+                except _UNREADABLE as error:
+                    if self._name(number, line):
+                        raise InputError(f"{self.path}, line {number}: {error}") from None
+                else:
+                    yield number, event
 
     def split(self, folder: Path) -> "Pieces":
         """Copy each event's lines to a file of its own.
@@ -71,41 +76,63 @@ class Trace:
         agree with each other even while a live run goes on appending.
         """
         files: dict[str, Path] = {}
-        writers: dict[bytes, Callable[[bytes], int]] = {}
-        last = b""
+        outs: dict[str, BinaryIO] = {}
+        last_t = 0.0
         with ExitStack() as stack:
-            for number, line in self._lines():
-                write = writers.get(line[: line.find(b",")])
-                if write is None or line[-1:] != b"\n":
-                    if not (name := self._name(number, line)):
-                        continue
-                    opening = b'{"event":"%b"' % name.encode()
+            for first, lines in self._batches():
+                for name, group in self._by_event(first, lines).items():
                     if name not in files:
                         files[name] = folder / f"{name}.jsonl"
-                        writers[opening] = stack.enter_context(files[name].open("wb", 2**17)).write
-                    write = writers[opening]
-                write(line)
-                last, last_number = line, number
-        self._name(last_number, last)
-        return Pieces(self, files, _decode_head(last).t)
+                        outs[name] = stack.enter_context(files[name].open("wb"))
+                    outs[name].write(b"\n".join([*group, b""]))
+                    try:
+                        last_t = max(last_t, _decode_head(group[-1]).t)
+                    except _UNREADABLE:
+                        self.raise_first_bad_line()
+        return Pieces(self, files, last_t)
 
-    def _lines(self) -> Iterator[tuple[int, bytes]]:
-        with self.path.open("rb", 2**20) as file:
-            yield from enumerate(iter(functools.partial(file.readline, LONGEST_LINE), b""), 1)
+    def _by_event(self, first: int, lines: list[bytes]) -> dict[str, list[bytes]]:
+        """Lines that open as the master writes them need no parsing."""
+        by_opening = defaultdict(list)
+        for line in lines:
+            by_opening[line[: line.find(b",")]].append(line)
+        if by_opening.keys() <= _OPENINGS.keys():
+            return {_OPENINGS[opening]: group for opening, group in by_opening.items()}
+        groups = defaultdict(list)
+        for number, line in enumerate(lines, first):
+            if name := self._name(number, line):
+                groups[name].append(line)
+        return groups
+
+    def _batches(self) -> Iterator[tuple[int, list[bytes]]]:
+        """The lines, some thousands at a time, with the number of the first. A torn last line is left out."""
+        first = 1
+        with self.path.open("rb") as file:
+            while block := file.read(2**18) + file.readline(LONGEST_LINE):
+                *lines, rest = block.removeprefix(BOM_UTF8).split(b"\n")
+                if len(rest) >= LONGEST_LINE:
+                    raise InputError(
+                        f"{self.path}, line {first + len(lines)}: longer than {LONGEST_LINE >> 20} MiB"
+                    )
+                if rest.strip():
+                    try:
+                        _decode_head(rest)
+                        lines.append(rest)
+                    except _UNREADABLE:
+                        self.torn_line = first + len(lines)
+                yield first, lines
+                if rest:  # the end of the file for now; more would start in the middle of a line
+                    return
+                first += len(lines)
 
     def _name(self, number: int, line: bytes) -> str | None:
-        """The line's event, or None for a line to pass over: blank, torn or of an unknown event."""
-        if line.isspace():
+        """The line's event, or None for a line to pass over: blank, or of an unknown event."""
+        if not line.strip():
             return None
-        if len(line) == LONGEST_LINE:
-            raise InputError(f"{self.path}, line {number}: longer than {LONGEST_LINE >> 20} MiB")
         try:
             name = _decode_head(line).event
-        except (msgspec.DecodeError, UnicodeDecodeError) as error:
-            if line.endswith(b"\n"):
-                raise InputError(f"{self.path}, line {number}: {error}") from None
-            self.torn_line = number
-            return None
+        except _UNREADABLE as error:
+            raise InputError(f"{self.path}, line {number}: {error}") from None
         if name in EVENTS:
             return name
         self.unknown_events.add(name)
@@ -129,7 +156,7 @@ class Pieces:
         file = self.files.get(str(kind.__struct_config__.tag))
         try:
             events: list[E] = _decoder(kind).decode_lines(file.read_bytes()) if file else []
-        except (msgspec.DecodeError, UnicodeDecodeError):
+        except _UNREADABLE:
             self.trace.raise_first_bad_line()
             raise
         return events

@@ -51,6 +51,8 @@ def print_summary(run: "Run") -> None:
 def print_details(run: "Run", most: int) -> None:
     """The tables that follow the summary. Those with no rows, and columns with no values, are left out."""
     for title, view, order in _DETAILS if most else ():
+        if view in ("job_costs", "best_commitments") and run.summary["cost"] is None:
+            continue
         rows = run.query(f"FROM {view} {order} LIMIT {most + 1}")
         names = [name for name in rows[0] if any(row[name] not in (None, "") for row in rows)] if rows else []
         if rows:
