@@ -28,9 +28,9 @@ def read_workload(source: Source) -> Workload:
         with row.blamed():
             pod = _timed(_read_pod(row, _unique_name(row, "name", lines)), row)
         unscheduled += "scheduled_time" in row.table.columns and pod.recorded_wait_us is None
-        log.keep(pod)
+        log.jobs.append(pod)
     if unscheduled:
-        log.notes.append(f"{unscheduled:,} pods were never scheduled; each runs for as long as it existed")
+        log.notes.append(f"pods never scheduled, which run for as long as they existed: {unscheduled:,}")
     return log.workload()
 
 
@@ -46,7 +46,7 @@ def read_cluster(source: Source) -> Cluster:
         raise source.error("no nodes")
     unknown = Counter(agent.gpu_model for agent in specs if not agent.device_power)
     notes = (
-        f"{count:,} nodes have no power model: GPU model {model!r} is unknown"
+        f"nodes with no power model, as GPU model {model!r} is unknown: {count:,}"
         for model, count in unknown.items()
     )
     return Cluster(agents=tuple(specs), notes=tuple(notes))

@@ -21,6 +21,8 @@ def read_workload(source: Source) -> Workload:
     with v.in_file(source.path):
         document = v.keyed(source.json)
         entries = v.field(document, "jobs", v.listed)
+        if len(entries) > limits.ENTRIES:
+            raise v.Invalid(f"more than the limit of {limits.ENTRIES:,} jobs")
         profiles = _Profiles(v.field(document, "profiles", v.keyed))
         hosts = v.field(document, "nb_res", v.count_of(1).read) if "nb_res" in document else 0
         lines = _job_lines(source, len(entries))
@@ -33,7 +35,7 @@ def read_workload(source: Source) -> Workload:
                     raise v.Invalid(f"id: {v.shown(name)} is a duplicate of job {names[name]}")
                 killed += _read_job(entry, name, profiles, log, lines[position - 1])
     if killed:
-        log.notes.append(f"{killed:,} jobs would outlast their walltime, and end there as in Batsim")
+        log.notes.append(f"jobs that end early at their walltime, as in Batsim: {killed:,}")
     return log.workload(own_machine(source, hosts, hosts, "batsim") if hosts else None)
 
 
@@ -57,7 +59,7 @@ def _read_job(entry: dict[str, Any], name: str, profiles: "_Profiles", log: Log,
         duration_us=min(run_us, walltime_us or run_us),
         estimate_us=walltime_us,
     )
-    log.keep(job)
+    log.jobs.append(job)
     return job.duration_us != run_us
 
 

@@ -58,7 +58,7 @@ def date(cell: str, day_first: bool = False) -> float:
         if not 1900 <= moment.year < 3000:
             raise ValueError(cell)
         return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-    except (ValueError, OverflowError):
+    except (ValueError, ArithmeticError):
         raise Invalid(f"{shown(cell)} is not a date such as 2025-03-04T08:00:00") from None
 
 

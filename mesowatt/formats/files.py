@@ -38,12 +38,18 @@ class Source:
 
     def lines(self) -> Iterator[str]:
         """Every line, without its end. They are split a chunk at a time, to save memory."""
+        if self._line_count > limits.LINES:
+            raise self.error(f"more than the limit of {limits.LINES:,} lines")
         start = 0
         while start < len(self.text):
             end = self.text.find("\n", start + _CHUNK)
             end = len(self.text) if end < 0 else end
             yield from self.text[start:end].split("\n")
             start = end + 1
+
+    @cached_property
+    def _line_count(self) -> int:
+        return self.text.count("\n")
 
     @cached_property
     def json(self) -> Any:

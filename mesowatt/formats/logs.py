@@ -48,11 +48,6 @@ class Log:
         self._first_cause = ""
         self.dropped = 0
 
-    def keep(self, job: JobSpec) -> None:
-        if len(self.jobs) >= limits.ENTRIES:
-            raise self.source.error(f"more than the limit of {limits.ENTRIES:,} jobs")
-        self.jobs.append(job)
-
     def skip(self, reason: str, line: int, cpu_seconds: float = 0, detail: str = "") -> None:
         before = self._skipped.get(reason) or Skipped(reason=reason, count=0)
         if not self._skipped:
@@ -66,8 +61,6 @@ class Log:
             first_lines=(*before.first_lines, line)[:_LINES_KEPT],
         )
         self.dropped += 1
-        if self.dropped > limits.ENTRIES:
-            raise self.source.error(f"more than the limit of {limits.ENTRIES:,} jobs")
 
     def workload(self, cluster: Cluster | None = None, epoch_s: float | None = None) -> Workload:
         if not self.jobs:
@@ -96,8 +89,8 @@ class Log:
                     seen[job.name] += 1
                 self.jobs[index] = replace(job, name=name)
         self.notes.append(
-            f"{self.source.path}: {repeats:,} jobs repeat an earlier id and are kept, as {name!r} is; "
-            "if exports overlap, remove the repeats"
+            f"jobs that repeat an earlier id, kept under names such as {name!r}: {repeats:,} "
+            "(if exports overlap, remove the repeats)"
         )
 
 
@@ -128,9 +121,9 @@ def accounted_workload(log: Log, records: list[Accounted]) -> Workload:
     """The jobs, timed from the top of the hour of the first arrival."""
     epoch_s = min((record.arrival_s for record in records), default=0) // 3600 * 3600
     for record in records:
-        log.keep(_divided(record, epoch_s))
+        log.jobs.append(_divided(record, epoch_s))
     if uneven := sum(1 for record in records if record.gpus % record.hosts):
-        log.notes.append(f"the GPUs of {uneven:,} jobs do not divide over their nodes, and are rounded up")
+        log.notes.append(f"jobs whose GPUs do not divide over their nodes, and are rounded up: {uneven:,}")
     plain = log.workload(epoch_s=epoch_s)
     return AccountedWorkload(
         jobs=plain.jobs,

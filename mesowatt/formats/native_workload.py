@@ -68,6 +68,7 @@ _JOB: v.Fields = {
     "class_to_watts": ("class_to_watts", v.table_of(v.AMOUNT)),
     "exponent": ("exponent", v.Codec(_read_exponent)),
     "contention": ("contention", v.REAL),
+    "burst": ("burst", v.Codec(lambda value: float(v.number(value, 1)))),
     "image": ("image", v.TEXT),
     "cmd": ("cmd", v.TEXT),
     "recorded_wait": ("recorded_wait_us", v.SECONDS),

@@ -33,7 +33,7 @@ def reshape(workload: Workload, cluster: Cluster, options: Options) -> Workload:
     if any(agent.partitions for agent in cluster.agents) and any(job.partitions for job in jobs):
         jobs = _unclipped(jobs, {name for agent in cluster.agents for name in agent.partitions})
         if outside := sum(not agent.partitions for agent in cluster.agents):
-            notes += (f"{outside:,} agents are in no partition, so they take no job that names one",)
+            notes += (f"agents in no partition, which take no job that names one: {outside:,}",)
     total = sum(job.count for job in jobs)
     if total > limits.JOBS_WITHOUT_UNTIL and options.until is None:
         raise InputError(

@@ -50,9 +50,7 @@ def read_workload(source: Source) -> Workload:
     if not records and not log.dropped and any(table):
         raise source.error("no jobs: every JobID has a dot, which marks a step")
     if clipped:
-        log.notes.append(
-            f"AllocTRES is clipped in {clipped:,} jobs, which may hide GPUs; use sacct --parsable2"
-        )
+        log.notes.append(f"jobs whose clipped AllocTRES may hide GPUs (use sacct --parsable2): {clipped:,}")
     return accounted_workload(log, records)
 
 

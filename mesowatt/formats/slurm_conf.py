@@ -39,9 +39,9 @@ def read_cluster(source: Source) -> Cluster:
     if not present:
         raise source.error("every node is in state FUTURE")
     specs = (replace(node, rank=rank, partitions=partitions[node.name]) for rank, node in enumerate(present))
-    notes = [f"{len(config.future):,} nodes in state FUTURE are left out"] if config.future else []
+    notes = [f"nodes left out for being in state FUTURE: {len(config.future):,}"] if config.future else []
     if 0 < (unstated := sum(not node.mem for node in present)) < len(present):
-        notes.append(f"{unstated:,} nodes have no RealMemory, so they take no job that asks for memory")
+        notes.append(f"nodes with no RealMemory, which take no job that asks for memory: {unstated:,}")
     return Cluster(agents=tuple(specs), sources=tuple(config.included), notes=tuple(notes))
 
 

@@ -58,7 +58,7 @@ def _read_record(fields: list[str], line: int, processors: int, log: Log) -> Non
         estimate_us=round(max(limit, run) * SECOND_US),
         recorded_wait_us=round(wait * SECOND_US) if wait >= 0 else None,
     )
-    return log.keep(job)
+    return log.jobs.append(job)
 
 
 def _numbers(fields: list[str]) -> list[float] | None:

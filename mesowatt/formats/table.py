@@ -118,9 +118,7 @@ class Table:
 
     def __iter__(self) -> Iterator["Row"]:
         held: Row | None = None  # one row behind, to know the last
-        for count, (line, record) in enumerate(self.records()):
-            if count >= limits.ENTRIES:
-                raise self.source.error(f"more than the limit of {limits.ENTRIES:,} rows")
+        for line, record in self.records():
             stripped = list(map(str.strip, record))
             # Files that were joined repeat the header, and pasted ones end in a code fence.
             if stripped != self.header.titles and stripped != ["```"]:

@@ -108,7 +108,7 @@ def _from_file(
     if first > zero:
         said.append(f"the series begins only at second {first - zero:,.0f}")
     if gaps:
-        said.append(f"{gaps:,} empty cells keep the value before")
+        said.append(f"empty cells, which keep the value before: {gaps:,}")
     if others:
         said.append(f"{quantity.column_option} could choose {', '.join(map(repr, others))}")
     return Tariff(

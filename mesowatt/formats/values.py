@@ -18,6 +18,7 @@ Read = TypeVar("Read")
 BUILT_IN_RESOURCES = ("cpu", "cpus", "ram", "mem", "watts", "gpus")
 MIB_PER = {unit: Decimal(1024) ** power for power, unit in enumerate("kmgtp", -1)}
 _SIZE = re.compile(r"\s*(-?\d{1,20}(?:\.\d{1,20})?)\s*(?:([kmgtp])(?:i?b|i)?)?\s*", re.IGNORECASE)
+_SAFELY_SCALED = 10**14
 _UNWRITABLE = re.compile("[\0\ud800-\udfff]")
 
 
@@ -72,20 +73,23 @@ def whole(value: Any, least: int = 0, most: int = limits.AMOUNT) -> int:
     return int(value)
 
 
-def amount(value: Any) -> int:
-    """Thousandths."""
-    thousandths = milli(number(value))
-    if value and not thousandths:
-        raise Invalid(f"{value} is too small: the least amount is 0.001")
-    return thousandths
+def _fixed_point(scale: int, exact: Callable[[float], int], most: int, least: str) -> Callable[[Any], int]:
+    def read(value: Any) -> int:
+        # Most values are far from any edge, where binary arithmetic is as good as decimal and much faster.
+        if type(value) in (int, float) and 1 <= (scaled := value * scale) < _SAFELY_SCALED:
+            nearest: int = round(scaled)
+            if -0.4 < scaled - nearest < 0.4:
+                return nearest
+        fixed = exact(number(value, most))
+        if value and not fixed:
+            raise Invalid(f"{value} is too small: the least {least}")
+        return fixed
+
+    return read
 
 
-def seconds(value: Any) -> int:
-    """Microseconds."""
-    time_us = micros(number(value, limits.SECONDS))
-    if value and not time_us:
-        raise Invalid(f"{value} is too small: the least time is 0.000001 s")
-    return time_us
+amount = _fixed_point(MILLI, milli, limits.AMOUNT, "amount is 0.001")  # gives thousandths
+seconds = _fixed_point(SECOND_US, micros, limits.SECONDS, "time is 0.000001 s")  # gives microseconds
 
 
 def size(value: Any) -> int:

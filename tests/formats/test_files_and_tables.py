@@ -51,6 +51,7 @@ def test_a_table_reads_the_same_however_it_was_saved(write, content):
         ("2025-03-04;1.234", "watts: '1.234' may mean 1.234 or 1234"),
         ("March 4;1", "when: 'March 4' is not a date"),
         ("2025-03-04 08:00 CST;1", "when: '2025-03-04 08:00 CST' is not a date"),
+        ("8:" + "9" * 30 + ";1", "when: '8:999"),
         ("2025-03-04;1_0", "watts: '1_0' is not a number"),
         ("2025-03-04;1;5", "has 3 cells, but the header has 2"),
         ('"2025-03-04;1\n2025-03-05;1', "a quote is not closed"),
@@ -99,6 +100,11 @@ def test_deep_toml_is_refused(write, refusal, content):
 def test_size_is_limited_packed_and_unpacked(write, refusal, monkeypatch, pack, verb):
     monkeypatch.setattr(limits, "FILE_BYTES", 2**20)
     assert refusal(load_workload, write("w", pack(b" " * 2**21))) == f"w: {verb} the limit of 1 MiB"
+
+
+def test_too_many_lines_are_refused_before_any_is_read(write, refusal):
+    path = write("log", b"; MaxProcs: 1" + b"\n" * 10_000_001)
+    assert refusal(load_workload, path) == "log: more than the limit of 10,000,000 lines"
 
 
 def test_a_missing_file_and_an_unknown_format_are_input_errors(write, refusal):

@@ -163,7 +163,7 @@ def test_alibaba_nodes_have_device_power_where_the_model_is_known(write):
         write("n.csv", "sn,cpu_milli,memory_mib,gpu,model\na,64000,1,2,P100\nb,1000,1,1,X")
     )
     assert [(agent.idle_watts, agent.watts) for agent in cluster.agents] == [(80_000, 660_000), (0, None)]
-    assert cluster.notes == ("1 nodes have no power model: GPU model 'X' is unknown",)
+    assert cluster.notes == ("nodes with no power model, as GPU model 'X' is unknown: 1",)
 
 
 def moldable(times, gpu=2.5):

@@ -20,6 +20,11 @@ def test_elektrons_entry_is_read_in_thousandths():
     )  # fmt: skip
 
 
+@pytest.mark.parametrize(("cpu", "cpus"), [(1.5015, 1502), (0.0005, 1), (2.0004, 2000), (1.005, 1005)])
+def test_amounts_are_rounded_as_written(cpu, cpus):
+    assert read(cpu=cpu).cpus == cpus
+
+
 def test_only_an_entry_with_inst_is_numbered():
     assert (read().job_name(1), read(inst=1).job_name(1)) == ("a", "a-1")
 
@@ -70,6 +75,7 @@ def test_the_first_shape_is_the_default():
         ({"inst": 0}, "inst: must be a whole number of 1 or more, not 0"),
         ({"inst": 2.5}, "inst: must be a whole number of 1 or more, not 2.5"),
         ({"gpus": 1.5}, "gpus: must be whole devices or a share of one, not 1.5"),
+        ({"burst": 1.5}, "burst: 1.5 is above the limit of 1"),
         ({"exponent": 0}, "exponent: must be 0.1 or more, not 0"),
         ({"class_to_watts": {"A": -1}}, "class_to_watts: 'A': must not be negative, but is -1"),
         ({"shapes": [{"cpu": 1}]}, "shapes: shape 1: duration is missing"),
@@ -116,6 +122,8 @@ def test_every_key_survives_writing_and_reading():
         JOB | {"name": "c", "watts": 0, "exponent": 3.0, "contention": 0.5, "host": "n", "partition": ["p"]},
         JOB
         | {"name": "d", "gpus": 0, "duration": 7, "shapes": [{"gpus": 1, "duration": 2}], "recorded_wait": 0},
+        JOB | {"name": "f", "burst": 0},
+        JOB | {"name": "g", "burst": 0.000001},
         JOB | {"name": "e", "one_unit_per_host": True, "class_to_watts": {"A": 1}, "image": "i", "cmd": "c"},
     ]
     assert json.loads(json.dumps(workload_document(parse_workload(entries)))) == entries

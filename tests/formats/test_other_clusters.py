@@ -35,7 +35,7 @@ def test_slurm_nodes_take_defaults_gres_and_partitions(write):
         ("p1", 3, 3000, 10_000, 1, "", (), ("all",)),
     ]
     assert cluster.sources == ("slurm.conf", "lab-nodes.conf")
-    assert cluster.notes == ("1 nodes in state FUTURE are left out",)
+    assert cluster.notes == ("nodes left out for being in state FUTURE: 1",)
 
 
 def test_host_lists_keep_their_padding_and_multiply():

@@ -56,7 +56,7 @@ def test_a_clipped_partition_is_completed_and_agents_outside_any_are_noted():
     workload = parse_workload([{"name": "a", "cpu": 1, "ram": 0, "partition": "interacti+"}])
     workload = reshape(workload, cluster, Options())
     assert workload.jobs[0].partitions == ("interactive",)
-    assert workload.notes == ("1 agents are in no partition, so they take no job that names one",)
+    assert workload.notes == ("agents in no partition, which take no job that names one: 1",)
 
 
 def test_a_billion_jobs_run_only_until_a_given_time(refusal):

@@ -43,7 +43,7 @@ def test_totals_that_do_not_divide_are_still_reported_exactly(read):
     assert [(job.cpus, job.gpus) for job in workload.jobs] == [(3333, 2), (2333, 0)]
     facts = describe(Path("sacct.txt"))
     assert (facts["cpu_seconds"], facts["gpu_seconds"]) == (7011 * 600, 4 * 600)
-    assert facts["notes"] == ["the GPUs of 1 jobs do not divide over their nodes, and are rounded up"]
+    assert facts["notes"] == ["jobs whose GPUs do not divide over their nodes, and are rounded up: 1"]
 
 
 @pytest.mark.parametrize(
