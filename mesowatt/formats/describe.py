@@ -133,11 +133,6 @@ def as_text(facts: Facts) -> str:
     return "\n".join(f"{label:<{width}}  {text}" for label, text in rows)
 
 
-def dropped_lines(workload: Workload) -> list[str]:
-    """A line for each reason that jobs were dropped for."""
-    return [_dropped_line(_skipped_facts(skipped)) for skipped in workload.skipped]
-
-
 def _dropped_line(skipped: Facts) -> str:
     lines = [*map(str, skipped["first_lines"]), *["..."] * (skipped["jobs"] > len(skipped["first_lines"]))]
     hours = f"{skipped['core_hours']:,.1f} core-hours"

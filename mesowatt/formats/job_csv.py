@@ -5,7 +5,7 @@ from contextlib import suppress
 from mesowatt.formats import limits
 from mesowatt.formats import values as v
 from mesowatt.formats.files import Source
-from mesowatt.formats.logs import Accounted, Log, accounted_workload
+from mesowatt.formats.logs import Accounted, AccountingLog
 from mesowatt.formats.table import Row, read_table
 from mesowatt_core.jobs import Workload
 from mesowatt_core.units import MILLI
@@ -15,19 +15,10 @@ _OPTIONAL = ("eligible_time", "ineligible_pend_time", "run_time", "queue")
 
 
 def read_workload(source: Source) -> Workload:
-    log = Log(source)
-    records = []
+    log = AccountingLog(source, _cpu_seconds)
     for row in read_table(source, dict.fromkeys(_REQUIRED + _OPTIONAL, ()), _REQUIRED):
-        try:
-            record = _read_row(row)
-        except v.Invalid as error:
-            log.skip("unreadable line", row.line, _cpu_seconds(row), str(error))
-            continue
-        if isinstance(record, str):
-            log.skip(record, row.line, _cpu_seconds(row))
-        else:
-            records.append(record)
-    return accounted_workload(log, records)
+        log.take(row, _read_row)
+    return log.dated_workload()
 
 
 def _read_row(row: Row) -> Accounted | str:
@@ -69,6 +60,8 @@ def _readable_duration(row: Row, column: str) -> float | None:
 
 
 def _cpu_seconds(row: Row) -> float:
-    with suppress(v.Invalid):
-        return row.checked("num_cores", v.whole) * (row.duration("run_time") or 0)
-    return 0
+    run_s = _readable_duration(row, "run_time")
+    if run_s is None:
+        start, finish = row.date("start_time"), row.date("finish_time")
+        run_s = max(0, finish - start) if start and finish else 0
+    return row.checked("num_cores", v.whole) * run_s

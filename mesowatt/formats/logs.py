@@ -1,12 +1,15 @@
 """What the readers of job logs share: counting dropped jobs, naming, dating, and the log's own machine."""
 
 from collections import Counter
+from collections.abc import Callable
 from typing import NamedTuple
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from mesowatt.formats import agents, limits
 from mesowatt.formats.files import Source
+from mesowatt.formats.table import Row
+from mesowatt.formats.values import Invalid
 from mesowatt_core.cluster import AgentSpec, Cluster
 from mesowatt_core.jobs import JobSpec, Skipped, Workload
 from mesowatt_core.units import MILLI, micros
@@ -117,22 +120,43 @@ class AccountedWorkload(Workload, frozen=True, kw_only=True):
     gpu_seconds: float
 
 
-def accounted_workload(log: Log, records: list[Accounted]) -> Workload:
-    """The jobs, timed from the top of the hour of the first arrival."""
-    epoch_s = min((record.arrival_s for record in records), default=0) // 3600 * 3600
-    for record in records:
-        log.jobs.append(_divided(record, epoch_s))
-    if uneven := sum(1 for record in records if record.gpus % record.hosts):
-        log.notes.append(f"jobs whose GPUs do not divide over their nodes, and are rounded up: {uneven:,}")
-    plain = log.workload(epoch_s=epoch_s)
-    return AccountedWorkload(
-        jobs=plain.jobs,
-        skipped=plain.skipped,
-        epoch_s=epoch_s,
-        notes=plain.notes,
-        cpu_seconds=sum(record.cpus * record.run_s for record in records),
-        gpu_seconds=sum(record.gpus * record.run_s for record in records),
-    )
+class AccountingLog(Log):
+    """A log of dated jobs. They are timed from the top of the hour of the first arrival."""
+
+    def __init__(self, source: Source, cpu_seconds: Callable[[Row], float]) -> None:
+        super().__init__(source)
+        self.records: list[Accounted] = []
+        self._cpu_seconds = cpu_seconds
+
+    def take(self, row: Row, read: Callable[[Row], Accounted | str]) -> None:
+        """`read` gives the row's job or the reason to drop it, and raises if the row is damaged."""
+        detail = ""
+        try:
+            outcome = read(row)
+        except Invalid as error:
+            outcome, detail = "unreadable line", str(error)
+        if isinstance(outcome, Accounted):
+            self.records.append(outcome)
+            return
+        try:
+            cpu_seconds = self._cpu_seconds(row)
+        except Invalid:
+            cpu_seconds = 0
+        self.skip(outcome, row.line, cpu_seconds, detail)
+
+    def dated_workload(self) -> Workload:
+        records = self.records
+        epoch_s = min((record.arrival_s for record in records), default=0) // 3600 * 3600
+        self.jobs = [_divided(record, epoch_s) for record in records]
+        if uneven := sum(1 for record in records if record.gpus % record.hosts):
+            self.notes.append(
+                f"jobs whose GPUs do not divide over their nodes, and are rounded up: {uneven:,}"
+            )
+        return AccountedWorkload(
+            **asdict(self.workload(epoch_s=epoch_s)),
+            cpu_seconds=sum(record.cpus * record.run_s for record in records),
+            gpu_seconds=sum(record.gpus * record.run_s for record in records),
+        )
 
 
 def _divided(record: Accounted, epoch_s: float) -> JobSpec:

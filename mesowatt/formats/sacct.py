@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from mesowatt.formats import limits
 from mesowatt.formats import values as v
 from mesowatt.formats.files import Source
-from mesowatt.formats.logs import Accounted, Log, accounted_workload
+from mesowatt.formats.logs import Accounted, AccountingLog
 from mesowatt.formats.sacct_layout import COMMAND, read_layout, repairs
 from mesowatt.formats.table import Columns, Row, Table
 from mesowatt_core.jobs import Workload
@@ -33,25 +33,16 @@ _ID = re.compile(r"\d\S*")
 def read_workload(source: Source) -> Workload:
     table = read_layout(source, _COLUMNS)
     _check_columns(table)
-    log = Log(source)
-    records = []
+    log = AccountingLog(source, lambda row: _cpus(row) * (_run_s(row) or 0))
     clipped = 0
     for row, steps in _jobs_with_steps(table):
-        try:
-            record = _read_job(row, steps)
-        except v.Invalid as error:
-            log.skip("unreadable line", row.line, _cpu_seconds(row), str(error))
-            continue
-        if isinstance(record, str):
-            log.skip(record, row.line, _cpu_seconds(row))
-        else:
-            records.append(record)
-            clipped += row.text("AllocTRES").endswith("+")
-    if not records and not log.dropped and any(table):
+        log.take(row, partial(_read_job, steps=steps))
+        clipped += row.text("AllocTRES").endswith("+")
+    if not log.records and not log.dropped and any(table):
         raise source.error("no jobs: every JobID has a dot, which marks a step")
     if clipped:
         log.notes.append(f"jobs whose clipped AllocTRES may hide GPUs (use sacct --parsable2): {clipped:,}")
-    return accounted_workload(log, records)
+    return log.dated_workload()
 
 
 def _check_columns(table: Table) -> None:
@@ -269,9 +260,3 @@ def _gpus(row: Row, hosts: int) -> int:
         )
     with v.within("GPUs"):
         return v.whole(total, 0, limits.GPUS * hosts)
-
-
-def _cpu_seconds(row: Row) -> float:
-    with suppress(v.Invalid):
-        return _cpus(row) * (_run_s(row) or 0)
-    return 0
