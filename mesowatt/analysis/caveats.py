@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from mesowatt.analysis.database import Database
+from mesowatt.analysis.gpus import IS_COPY
 from mesowatt.analysis.summary import covers
 from mesowatt_core import events
 
@@ -12,7 +13,12 @@ _EARLY_ENDS = {"until": "was stopped by --until", "interrupted": "was interrupte
 
 
 def caveats(database: Database, summary: dict[str, Any]) -> list[str]:
-    return [*about_the_trace(database), *_about_jobs(database, summary), *_about_agents(database, summary)]
+    return [
+        *about_the_trace(database),
+        *_about_jobs(database, summary),
+        *_about_agents(database, summary),
+        *_about_cost(database, summary),
+    ]
 
 
 def about_the_trace(database: Database) -> Iterator[str]:
@@ -41,6 +47,8 @@ def _about_jobs(database: Database, summary: dict[str, Any]) -> Iterator[str]:
     if summary["jobs"]["failed"]:
         failed = "SELECT job AS name, 1 AS count, reason, seq FROM job_ended WHERE state = 'failed'"
         yield from _by_reason(database, "failed", failed)
+    if database.started.fill and not database.rows(f"FROM entries WHERE {IS_COPY} LIMIT 1"):
+        yield "fragmentation is approximate: its target workload lacks any jobs that --fill removed"
     if waiting := summary["jobs"]["waiting"]:
         yield f"{_count(waiting, 'job')} still waiting; the waits and slowdowns leave them out"
 
@@ -77,6 +85,16 @@ def _about_agents(database: Database, summary: dict[str, Any]) -> Iterator[str]:
                 f"{figure} unknown: the {tariff.name} series does not cover the run "
                 f"from {_seconds(span['start'])} to {_seconds(span['end'])}"
             ) + (tariff.message and f" ({tariff.message})")
+
+
+def _about_cost(database: Database, summary: dict[str, Any]) -> Iterator[str]:
+    if summary["cost"] is None:
+        if database.has("savings_plan"):
+            yield "the savings plans are left out, because no host had a price"
+    elif summary["cost_parts"]["on_premises"]:
+        unpriced = database.rows("SELECT host FROM agents ANTI JOIN _rented USING (host) ORDER BY seq")
+        if unpriced:
+            yield f"the cost leaves out agents with no price: {_some([row['host'] for row in unpriced])}"
 
 
 def _some(names: Sequence[str]) -> str:

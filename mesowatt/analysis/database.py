@@ -23,6 +23,7 @@ Rows = tuple[list[str], Iterator[tuple[Any, ...]]]  # column names, and rows to 
 
 _SOURCE = re.compile(r"(?<=FROM )\w+|(?<=JOIN )\w+")
 _MISSING = re.compile(r'Table with name "?(.+?)"? does not exist')
+_MOST_JOBS_LISTED = 20_000_000  # one short line of a trace can stand for billions
 _SETTINGS: dict[str, Any] = {
     "threads": 1,  # so that sums are added in one order, and `seq` is the order of the trace
     "memory_limit": "450MB",  # the rest spills to the scratch folder
@@ -106,6 +107,11 @@ class Database:
     def _build(self, name: str) -> None:
         if name in self._built:
             raise InputError(f"query: write {name} without a schema or database before it")
+        if name == "jobs" and (self.row("SELECT sum(count) AS n FROM entries")["n"] or 0) > _MOST_JOBS_LISTED:
+            raise InputError(
+                f"{self.source}: more than {_MOST_JOBS_LISTED:,} jobs are too many to list; "
+                "the views entries and job_runs have the same facts"
+            )
         view = catalogue().get(name)
         if view is None:
             lines = schema.select(EVENTS[name], self.pieces.files.get(name))
@@ -141,11 +147,11 @@ class Database:
     def _errors(self) -> Iterator[None]:
         try:
             yield
-        except (duckdb.InvalidInputException, duckdb.ConversionException):
+        except (duckdb.InvalidInputException, duckdb.DataError) as error:
             self.pieces.trace.raise_first_bad_line()
-            raise
+            raise InputError(f"{self.source}: {str(error).splitlines()[0]}") from None
         except (duckdb.OutOfMemoryException, duckdb.IOException) as error:
-            raise MesowattError(f"{self.pieces.trace.path}: {str(error).splitlines()[0]}") from None
+            raise MesowattError(f"{self.source}: {str(error).splitlines()[0]}") from None
 
 
 def as_dicts(result: Rows) -> list[Row]:

@@ -1,6 +1,5 @@
 """GPU fragmentation, as Weng et al. define it (USENIX ATC 2023), and the samples of a packing experiment."""
 
-import re
 from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -15,7 +14,7 @@ if TYPE_CHECKING:
     from mesowatt.analysis.database import Database
 
 _TARGET_PERCENT = 95
-_COPY = re.compile(r"(.*)~\d+", re.DOTALL)  # the name that --fill gives to a copy
+IS_COPY = r"regexp_matches(name, '~\d+$')"  # how --fill names a copy
 
 # In order of time: agents join, tasks end, tasks launch, agents leave.
 _CHANGES = """
@@ -51,14 +50,14 @@ class Target:
     """The most common classes of job, which together make up 95% of the workload."""
 
     def __init__(self, database: "Database") -> None:
-        _, rows = database.stream("SELECT name, count, cpus, gpus, gpu_models FROM entries")
-        entries = list(rows)
-        names = {name for name, *_ in entries}
         classes: Counter[tuple[int, int, int, tuple[str, ...]]] = Counter()
-        for name, count, cpus, gpus, models in entries:
-            if not ((copy := _COPY.fullmatch(name)) and copy[1] in names):
-                share = min(_milli(gpus), MILLI)
-                classes[_milli(cpus), share, _milli(gpus) // (share or 1), tuple(models)] += count
+        originals = f"WHERE NOT {IS_COPY}" if database.started.fill else ""
+        _, rows = database.stream(
+            f"SELECT cpus, gpus, gpu_models, sum(count) FROM entries {originals} GROUP BY ALL"
+        )
+        for cpus, gpus, models, count in rows:
+            share = min(_milli(gpus), MILLI)
+            classes[_milli(cpus), share, _milli(gpus) // (share or 1), tuple(models)] += count
         self.jobs = 0
         needed = _TARGET_PERCENT * classes.total()
         by_shape = defaultdict(list)

@@ -141,10 +141,23 @@ def _power_lines(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
 
 def _resource_lines(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
     if summary["cost"] is not None:
-        yield "Cost", _amount(summary["cost"], decimals=4)
+        parts = [
+            f"{name.replace('_', '-')} {_amount(part, decimals=4)}"
+            for name, part in summary["cost_parts"].items()
+            if part
+        ]
+        yield (
+            "Cost",
+            _amount(summary["cost"], decimals=4) + (f" ({', '.join(parts)})" if len(parts) > 1 else ""),
+        )
     if summary["instances"]:
         yield "Instances", f"{summary['instances']:,}"
     ratios = {label: summary["allocation"][name]["ratio"] for name, label in _RESOURCES.items()}
     if any(ratios.values()):
         held = (f"{label} {ratio:.2%}" for label, ratio in ratios.items() if ratio is not None)
         yield "Allocated at the end", ", ".join(held)
+        if (fragments := summary["fragmentation"]) and fragments["of_idle"] is not None:
+            yield (
+                "GPU fragmentation",
+                f"{fragments['of_capacity']:.2%} of capacity, {fragments['of_idle']:.2%} of idle GPU",
+            )

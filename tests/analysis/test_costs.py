@@ -44,8 +44,16 @@ def test_a_pool_that_ran_nothing_is_paid_for_by_all_jobs(trace):
     assert [row["cost"] for row in trace.run().table("job_costs")] == approx([1, 3])
 
 
+def test_agents_with_no_price_are_named_when_others_have_one(trace):
+    trace.agent("priced", price_per_hour=3)
+    trace.agent("free")
+    run = trace.run(end=1200)
+
+    assert (run.summary["cost"], run.warnings) == (1, ["the cost leaves out agents with no price: free"])
+
+
 def test_family_plans_cover_first_and_then_the_deepest_discount(trace):
-    """Hour 0: the c5 plan covers half the c5; the other plan the rest of it (0.25) and a quarter of the m5."""
+    """Hour 0: the c5 plan covers half the c5; the other the rest (for 0.25) and a quarter of the m5."""
     trace.instance("c", 0, 3600, **C5)
     trace.instance("m", 0, 3600, **M5)
     trace.instance("s", 0, 7200, **C5 | {"price": 0.1}, spot=True)

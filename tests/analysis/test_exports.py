@@ -85,8 +85,12 @@ def test_jedule(database):
     assert [child.tag for child in root] == ["meta_info", "grid_info", "node_infos"]
     assert [cluster.get("hosts") for cluster in root.iter("cluster")] == ["5", "2"]
     assert {each.get("name"): each.get("value") for each in last.iter() if each.get("name")} == {
-        **{"id": "2", "type": "set6", "start_time": "12.500000", "end_time": "40.000000"},
-        **{"cluster_id": "1", "host_nb": "1"},
+        "id": "2",
+        "type": "set6",
+        "start_time": "12.500000",
+        "end_time": "40.000000",
+        "cluster_id": "1",
+        "host_nb": "1",
     }
     assert last.find("configuration/host_lists/hosts").attrib == {"start": "1", "nb": "1"}
 

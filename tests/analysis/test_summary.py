@@ -1,6 +1,7 @@
 import pytest
 from pytest import approx
 
+from mesowatt_core.errors import InputError
 from tests.analysis.traces import TraceWriter, columns
 
 
@@ -12,8 +13,13 @@ def test_waits_slowdown_makespan_and_utilization(trace):
     summary = trace.run(end=500).summary
 
     assert summary["jobs"] == {
-        **{"submitted": 3, "finished": 2, "failed": 1},
-        **{"running": 0, "waiting": 0, "unplaced": 0, "skipped": 0},
+        "submitted": 3,
+        "finished": 2,
+        "failed": 1,
+        "running": 0,
+        "waiting": 0,
+        "unplaced": 0,
+        "skipped": 0,
     }
     assert summary["makespan_s"] == 100
     assert (summary["mean_wait_s"], summary["max_wait_s"]) == (30, 60)
@@ -123,10 +129,13 @@ def test_a_billion_jobs_that_never_ran_are_not_listed_one_by_one(trace):
     trace.power("a", (0, 10))
     trace.submit("x", count=10**9, numbered=True)
     trace.add("jobs_unplaced", 0, framework="f", name="x", count=10**9, reason="too big", up_to=10**9)
-    summary = trace.run().summary
+    run = trace.run()
+    summary = run.summary
 
     assert summary["jobs"]["unplaced"] == 10**9
     assert (summary["makespan_s"], summary["mean_wait_s"], summary["energy_j"]) == (None, None, None)
+    with pytest.raises(InputError, match="too many to list"):
+        run.table("jobs")
 
 
 def test_jobs_of_one_name_stay_with_their_frameworks(trace):
@@ -176,6 +185,10 @@ def test_a_planners_makespan_is_set_against_its_bounds(trace):
     trace.add("policy_figures", 0, framework="f", at=0, figures=figures)
 
     assert trace.run().summary["plan"] == {
-        **{"lower_bound_s": 8, "ratio": 1.5, "strong_lower_bound_s": 10, "strong_ratio": 1.2},
-        **{"lambda_s": 9, "makespan_s": 12},
+        "lower_bound_s": 8,
+        "ratio": 1.5,
+        "strong_lower_bound_s": 10,
+        "strong_ratio": 1.2,
+        "lambda_s": 9,
+        "makespan_s": 12,
     }

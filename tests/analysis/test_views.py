@@ -149,8 +149,9 @@ def test_cores_are_taken_lowest_first_and_fractions_share_one(trace):
     ]
 
 
-def test_fragmentation_and_power_after_each_arrival(trace):
+def test_fragmentation_and_power_after_each_arrival(tmp_path):
     """The target is one job of 0.6 GPU and one of a whole GPU and 3 CPUs; the copy is no part of it."""
+    trace = TraceWriter(tmp_path, fill=1.1)
     trace.agent("a", gpus=2, watts=100)
     trace.power("a", (0, 10), (0, 40), (1, 70))
     trace.job("share", "a", 0, gpu_shares=[0.6, 0], entry={"gpus": 0.6})
@@ -164,6 +165,14 @@ def test_fragmentation_and_power_after_each_arrival(trace):
         (1.1, 0.6, 0.4, 70),
     ]
     assert run.summary["fragmentation"] == {"of_capacity": 0.4, "of_idle": 1}
+
+
+def test_a_fill_that_added_no_copies_may_have_removed_part_of_the_target(tmp_path):
+    trace = TraceWriter(tmp_path, fill=1)
+    trace.agent("a", gpus=1)
+    trace.job("pod", "a", 0, gpu_shares=[1], entry={"gpus": 1})
+
+    assert trace.run().warnings[0].startswith("fragmentation is approximate")
 
 
 def test_the_target_is_the_commonest_classes_that_cover_95_percent(trace):

@@ -1,51 +1,50 @@
 """The audit of jobs, tasks and what they hold."""
 
-from collections import Counter
-from collections.abc import Callable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Callable
 from typing import Any
 
 from mesowatt.analysis.audit.invariants import Broken, Invariant, thousandths
 from mesowatt_core import events
 
 Job = tuple[str, str]  # its framework and name
+Amounts = list[tuple[str, int]]  # in thousandths
 
 
 class _Host:
     def __init__(self, agent: events.AgentRegistered) -> None:
         self.agent = agent
         self.ready = agent.t
-        self.held: dict[str, int] = Counter()
+        self.held: dict[str, int] = defaultdict(int)
         named = {"cpus": agent.cpus, "mem": agent.mem, "watts": agent.watts or 0, **agent.resources}
         self._totals = {name: thousandths(amount) for name, amount in named.items()}
         self._totals |= {f"GPU {device}": 1000 for device in range(int(agent.gpus))}
 
-    def take(self, task: events.TaskLaunched) -> None:
-        for name, amount in _amounts(task):
+    def take(self, task: events.TaskLaunched) -> Amounts:
+        amounts = _amounts(task)
+        for core in task.cores:
+            self._totals[f"core {core}"] = 1000 * (0 <= core < self.agent.cpus)
+        for name, amount in amounts:
             self.held[name] += amount
-            total = self._totals.get(name, 0)
-            if name.startswith("core ") and 0 <= int(name[5:]) < self.agent.cpus:
-                total = 1000
-            if self.held[name] > total:
+            if amount < 0 or self.held[name] > self._totals.get(name, 0):
                 raise Broken(
                     Invariant.OVERCOMMIT,
                     f"task {task.task} brings {name} on {task.host} to {self.held[name] / 1000:.12g} "
-                    f"of {total / 1000:.12g}",
+                    f"of {self._totals.get(name, 0) / 1000:.12g}",
                 )
-            if amount < 0:
-                raise Broken(Invariant.OVERCOMMIT, f"task {task.task} holds a negative amount of {name}")
+        return amounts
 
-    def give_back(self, task: events.TaskLaunched) -> None:
-        for name, amount in _amounts(task):
+    def give_back(self, amounts: Amounts) -> None:
+        for name, amount in amounts:
             self.held[name] -= amount
 
 
-def _amounts(task: events.TaskLaunched) -> Iterator[tuple[str, int]]:
-    yield "cpus", thousandths(task.cpus)
-    yield "mem", thousandths(task.mem)
-    yield "watts", thousandths(task.watts)
-    yield from ((name, thousandths(amount)) for name, amount in task.resources.items())
-    yield from ((f"GPU {device}", thousandths(share)) for device, share in enumerate(task.gpu_shares))
-    yield from ((f"core {core}", 1000) for core in task.cores)
+def _amounts(task: events.TaskLaunched) -> Amounts:
+    named = [("cpus", task.cpus), ("mem", task.mem), ("watts", task.watts), *task.resources.items()]
+    if task.gpu_shares or task.cores:
+        named += [(f"GPU {device}", share) for device, share in enumerate(task.gpu_shares)]
+        named += [(f"core {core}", 1) for core in task.cores]
+    return [(name, thousandths(amount)) for name, amount in named if amount]
 
 
 class _Attempt:
@@ -70,7 +69,7 @@ class JobAudit:
         self._removed: set[str] = set()
         self._attempts: dict[Job, _Attempt] = {}  # each open job's latest
         self._ended: dict[str, set[str]] = {}  # job names, by framework
-        self._tasks: dict[str, tuple[events.TaskLaunched, _Attempt]] = {}
+        self._tasks: dict[str, tuple[events.TaskLaunched, _Attempt, Amounts]] = {}
         self._starts: dict[str, float] = {}
         self._handlers: dict[type, Callable[[Any], None]] = {
             events.AgentRegistered: self._on_agent,
@@ -157,14 +156,13 @@ class JobAudit:
             raise Broken(Invariant.STARTED_TWICE, f"task {task.task} of job {task.job} is launched again")
         attempt.launched.add(task.part)
         host = self._host(task.host)
-        host.take(task)
         if not task.host.startswith(entry.pin):
             raise Broken(
                 Invariant.MISPLACED, f"task {task.task} is on {task.host}, but pinned to {entry.pin}"
             )
         if any(task.gpu_shares) and entry.gpu_models and host.agent.gpu_model not in entry.gpu_models:
             raise Broken(Invariant.MISPLACED, f"task {task.task} may not use the GPU model of {task.host}")
-        self._tasks[task.task] = (task, attempt)
+        self._tasks[task.task] = (task, attempt, host.take(task))
 
     def _attempt_of(self, task: events.TaskLaunched, entry: events.JobsSubmitted) -> _Attempt:
         if task.job in self._ended.get(task.framework, ()):
@@ -184,7 +182,7 @@ class JobAudit:
     def _on_started(self, started: events.TaskStarted) -> None:
         if started.task not in self._tasks or started.task in self._starts:
             raise Broken(Invariant.STARTED_TWICE, f"task {started.task} starts again, or without a launch")
-        task, _ = self._tasks[started.task]
+        task = self._tasks[started.task][0]
         if started.at + self._slack < task.submit:
             raise Broken(
                 Invariant.BEFORE_SUBMISSION,
@@ -200,7 +198,7 @@ class JobAudit:
     def _on_task_ended(self, ended: events.TaskEnded) -> None:
         if ended.task not in self._tasks:
             raise Broken(Invariant.FINISHED_TWICE, f"task {ended.task} ends again, or without a launch")
-        task, attempt = self._tasks.pop(ended.task)
+        task, attempt, amounts = self._tasks.pop(ended.task)
         start = self._starts.pop(task.task, None)
         if start is None and ended.state == "finished":
             raise Broken(Invariant.TIME, f"task {task.task} finishes before it has started")
@@ -208,7 +206,7 @@ class JobAudit:
             raise Broken(Invariant.TIME, f"task {task.task} ends at {ended.at}, before it began")
         attempt.finished += ended.state == "finished"
         if host := self._hosts.get(task.host):
-            host.give_back(task)
+            host.give_back(amounts)
 
     def _not_ahead(self, event: events.TaskStarted | events.TaskEnded) -> float:
         if event.at > event.t + self._slack:
@@ -243,7 +241,7 @@ class JobAudit:
         self._run_ended = True
         if ended.reason != "complete":
             return
-        for task, attempt in self._tasks.values():
+        for task, attempt, _ in self._tasks.values():
             if not attempt.endless:
                 raise Broken(Invariant.MISSING_END, f"the run is complete, but task {task.task} never ended")
         open_jobs = self._unsettled.copy()
