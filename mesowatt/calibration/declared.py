@@ -1,0 +1,54 @@
+"""The jobs and agents of a trace, as entries of the native files again."""
+
+from mesowatt.calibration.result import Entry
+from mesowatt_core.events import AgentRegistered, JobsSubmitted
+
+
+def job_entry(name: str, job: JobsSubmitted) -> Entry:
+    given = {
+        "kind": job.kind if job.kind != name else None,
+        "inst": job.count if job.numbered else None,
+        "units": job.units,
+        "one_unit_per_host": job.one_unit_per_host,
+        "gpus": job.gpus or None,
+        "gpu_models": list(job.gpu_models) or None,
+        "resources": job.resources or None,
+        "host": job.pin,
+        "partition": list(job.partitions) or None,
+        "submit": job.submit,
+        "duration": job.duration,
+        "estimate": job.estimate,
+        "watts": job.watts,
+        "image": job.image,
+        "cmd": job.cmd,
+    }
+    return {"name": name, "cpu": job.cpus, "ram": job.mem} | _given(given)
+
+
+def agent_entry(agent: AgentRegistered) -> Entry:
+    given = {
+        "class": agent.power_class,
+        "gpus": round(agent.gpus),
+        "gpu_model": agent.gpu_model,
+        "resources": agent.resources or None,
+        "attributes": agent.attributes or None,
+        "partitions": list(agent.partitions) or None,
+        "price_per_hour": agent.price_per_hour,
+    }
+    if agent.sleep_after is not None:
+        given |= {
+            "sleep_after": agent.sleep_after,
+            "sleep_watts": agent.sleep_watts,
+            "wake_time": agent.wake_time,
+        }
+    if agent.power_curve:
+        given["power_curve"] = list(agent.power_curve)
+    elif agent.device_power:
+        given["device_power"] = agent.device_power
+    elif agent.watts:
+        given |= {"watts": agent.watts, "idle_watts": agent.idle_watts}
+    return {"name": agent.host, "cpus": agent.cpus, "mem": agent.mem} | _given(given)
+
+
+def _given(entry: Entry) -> Entry:
+    return {key: value for key, value in entry.items() if value is not None}

@@ -1,0 +1,216 @@
+"""Calibration from traces: power first, since it tells how short of supply each task was, and then time."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from statistics import fmean
+
+import numpy as np
+
+from mesowatt.calibration.class_power import AgentWatts, ClassPower
+from mesowatt.calibration.declared import agent_entry, job_entry
+from mesowatt.calibration.observed import Draw, HostRun, Observed, draw_of, work_of
+from mesowatt.calibration.power_fit import MOST_CONSTANTS, Readings
+from mesowatt.calibration.result import Calibration, Entry, figure
+from mesowatt.calibration.time_fit import Duration, TimeFit, fit_times, lived_by_kind
+from mesowatt.calibration.timeline import Timeline
+from mesowatt_core.errors import InputError
+from mesowatt_core.events import JobsSubmitted
+
+_UNMEASURED = ("power was not measured", "Run it with --executor process --power-meter rapl.")
+_RUN_ALONE = "Run it alone on an agent, with no cap, and let the agent idle first (a submit of 10 does)."
+
+
+def calibrate_runs(runs: Sequence[Path]) -> Calibration:
+    return _Calibrator(Observed(runs), runs).result
+
+
+class _Calibrator:
+    def __init__(self, observed: Observed, runs: Sequence[Path]) -> None:
+        self.result = Calibration(notes=list(observed.notes))
+        timelines = [Timeline(host) for host in observed.hosts]
+        self._classes = list({host.agent.power_class: None for host in observed.agents.values()})
+        self._power = {name: power for name in self._classes if (power := self._fit_power(name, timelines))}
+        throttles = {state: each for power in self._power.values() for state, each in power.throttles.items()}
+        self._times = {kind: fit_times(tasks) for kind, tasks in lived_by_kind(timelines, throttles).items()}
+        if not self._times:
+            raise InputError(f"{', '.join(map(str, runs))}: no task finished, so there is nothing to fit")
+        self._declared = _declared_by_class(observed.hosts)
+        for host in observed.agents.values():
+            self._add_agent(host)
+        for name, entry in observed.entries.items():
+            self._add_job(name, entry)
+        self._add_errors()
+        self.result.notes += _cautions(observed.hosts)
+
+    def _fit_power(self, power_class: str, timelines: list[Timeline]) -> ClassPower | None:
+        own = [
+            each
+            for each in timelines
+            if each.host.power_is_evidence and each.host.machine.power_class == power_class
+        ]
+        readings = Readings(own) if own else None
+        if readings is None or not len(readings.watts):
+            return None
+        if len(readings.draws) + 2 * len(readings.machines) > MOST_CONSTANTS:
+            raise InputError(
+                f"{_on('the runs', power_class)} have {len(readings.draws):,} kinds and sizes of job on "
+                f"{len(readings.machines):,} sorts of agent: more than the limit of {MOST_CONSTANTS} power "
+                "constants. Give jobs that run the same program one `kind`."
+            )
+        return ClassPower(own, readings)
+
+    def _add_agent(self, host: HostRun) -> None:
+        entry, name = agent_entry(host.agent), host.agent.host
+        power = self._power.get(host.agent.power_class)
+        fitted = power.agents.get(host.machine) if power else None
+        self.result.cluster.append(_with_watts(entry, fitted) if fitted else entry)
+        if fitted:
+            watts = self.result.cluster[-1]["watts"] if fitted.peak_fitted else None
+            self.result.agents.append({"agent": name, "idle_watts": round(fitted.idle, 3), "watts": watts})
+            if fitted.peak_raised:
+                self.result.leave(
+                    "watts",
+                    name,
+                    "it drew more than its declared peak and never levelled off, so its highest draw is written",
+                    "Fill it with the hungriest jobs.",
+                )
+        elif power and host.machine in power.readings.machines:
+            because = "the readings do not tell it from the jobs' watts"
+            self.result.leave(
+                "idle_watts", name, because, "Let it idle for some seconds (a submit of 10 does)."
+            )
+        else:
+            self.result.leave("idle_watts", name, *_UNMEASURED)
+
+    def _add_job(self, name: str, job: JobsSubmitted) -> None:
+        entry, fit = job_entry(name, job), self._times.get(job.kind)
+        work, draw = work_of(job), draw_of(job)
+        durations = {on: found for on in self._classes if fit and (found := fit.durations.get((work, on)))}
+        watts = {on: found for on in self._classes if (found := self._watts(draw, on)) is not None}
+        declared_durations, declared_watts = self._declared.get((job.framework, job.name), ({}, {}))
+        seconds = {on: figure(found.seconds) for on, found in durations.items()}
+        _set_by_class(entry, "duration", seconds, declared_durations)
+        _set_by_class(entry, "watts", watts, declared_watts)
+        shared = self._shared_constants(job.kind, fit)
+        self.result.workload.append(
+            entry | {key: value for key, value in shared.items() if value is not None}
+        )
+        for on in self._classes:
+            self._explain_duration(_on(name, on), durations.get(on))
+            if on in durations or on in watts:
+                tasks = durations[on].tasks if on in durations else 0
+                row = {"job": name, "class": on or None, "tasks": tasks, "duration": seconds.get(on)}
+                self.result.jobs.append(row | {"watts": watts.get(on)} | shared)
+
+    def _watts(self, draw: Draw, power_class: str) -> float | None:
+        power, subject = self._power.get(power_class), _on(draw.kind, power_class)
+        if power is None:
+            self.result.leave("watts", subject, *_UNMEASURED)
+        elif draw not in power.units:
+            self.result.leave("watts", subject, "it never ran there with power measured", _RUN_ALONE)
+        elif (watts := power.units[draw]) is None:
+            because = "it ran only at a cap or the agent's peak, too briefly, or always in the same company"
+            self.result.leave("watts", subject, because, _RUN_ALONE)
+        else:
+            return round(watts, 3)
+        return None
+
+    def _explain_duration(self, subject: str, duration: Duration | None) -> None:
+        if duration is None:
+            self.result.leave(
+                "duration", subject, "no such task finished", "Run it there; `host` pins a job."
+            )
+        elif duration.assumed:
+            because = (
+                "it was always at a cap or the agent's peak, so the duration written rests on unfitted watts"
+            )
+            self.result.leave("speed without a cap", subject, because, _RUN_ALONE)
+
+    def _shared_constants(self, kind: str, fit: TimeFit | None) -> dict[str, float | None]:
+        constants = {"contention": fit and fit.contention, "exponent": fit and fit.exponent}
+        if fit and fit.contention is None:
+            because = (
+                "its tasks differed too little in their neighbours; its duration includes any slowing by them"
+                if fit.crowded
+                else "it always ran alone"
+            )
+            self.result.leave(
+                "contention", kind, because, "Run it both alone and on a full agent, with no cap."
+            )
+        if fit and fit.exponent is None:
+            because = (
+                "the runs do not tell its slowing under a cap from other causes"
+                if fit.throttled
+                else "it was never measured under a cap that held it back"
+            )
+            settled_by = (
+                "Run it alone with --power-meter rapl: once with no cap, once with --capper budget:watts=W."
+            )
+            self.result.leave("exponent", kind, because, settled_by)
+        return {key: None if value is None else round(value, 4) for key, value in constants.items()}
+
+    def _add_errors(self) -> None:
+        fits, powers = self._times.values(), self._power.values()
+        predicted, measured = np.hstack([(fit.predicted, fit.measured) for fit in fits])
+        self.result.add_error("task run time", predicted, measured)
+        if powers:
+            predicted, measured, seconds = np.hstack(
+                [(power.predicted, power.readings.watts, power.readings.seconds) for power in powers]
+            )
+            self.result.add_error("agent power", predicted, measured, seconds)
+            self.result.add_error("energy", np.array([predicted @ seconds]), np.array([measured @ seconds]))
+
+
+def _on(subject: str, power_class: str) -> str:
+    return f"{subject} on class {power_class}" if power_class else subject
+
+
+def _with_watts(entry: Entry, fitted: AgentWatts) -> Entry:
+    entry = {key: value for key, value in entry.items() if key not in ("power_curve", "device_power")}
+    idle = round(fitted.idle, 3)
+    if "sleep_watts" in entry:
+        entry["sleep_watts"] = min(entry["sleep_watts"], idle)
+    return entry | {"idle_watts": idle, "watts": max(0.001, round(fitted.peak - idle, 3))}
+
+
+def _set_by_class(entry: Entry, key: str, fitted: dict[str, float], declared: dict[str, float]) -> None:
+    """The plain key serves agents with no class, and classes that the runs did not have."""
+    declared = {on: value for on, value in declared.items() if value != entry.get(key)}
+    if fitted:
+        entry[key] = fitted[""] if "" in fitted else round(fmean(fitted.values()), 3)
+    if by_class := {on: value for on, value in (declared | fitted).items() if on}:
+        entry[f"class_to_{key}"] = by_class
+
+
+def _declared_by_class(
+    hosts: Sequence[HostRun],
+) -> dict[tuple[str, str], tuple[dict[str, float], dict[str, float]]]:
+    """Each entry's durations and watts by class, as far as its launches show them."""
+    declared: dict[tuple[str, str], tuple[dict[str, float], dict[str, float]]] = {}
+    for host in hosts:
+        for task in host.tasks:
+            durations, watts = declared.setdefault((task.entry.framework, task.entry.name), ({}, {}))
+            if task.launch.duration is not None:
+                durations.setdefault(host.agent.power_class, task.launch.duration)
+            if task.launch.demand is not None:
+                watts.setdefault(host.agent.power_class, round(task.launch.demand / task.launch.units, 3))
+    return declared
+
+
+def _cautions(hosts: Sequence[HostRun]) -> list[str]:
+    cautions = []
+    if any(host.agent.executor == "emulated" and host.tasks for host in hosts):
+        cautions.append(
+            "Tasks were emulated: their fit recovers the model's constants and measures no machine."
+        )
+    real_but_modelled = [host for host in hosts if not host.power_is_evidence and host.agent.watts]
+    if any(line.demand > (host.agent.watts or 0) for host in real_but_modelled for line in host.power):
+        cautions.append(
+            "The jobs' declared watts add up to more than an agent's. That did not slow the real commands, "
+            "but it will slow simulated ones: correct the watts, or measure them."
+        )
+    if unfinished := sum(not task.finished for host in hosts for task in host.tasks):
+        cautions.append(
+            f"Tasks that did not finish ({unfinished:,}) count as neighbours, but give no duration."
+        )
+    return cautions

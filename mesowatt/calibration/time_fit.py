@@ -1,0 +1,160 @@
+"""Fits one kind's contention, exponent and durations to the run times of its tasks.
+
+By the model, a task's speed summed over its spells is its duration. So the right constants are those that
+make this sum most alike among tasks that did the same work on the same class.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from mesowatt.calibration.class_power import Throttle
+from mesowatt.calibration.observed import Task, Work, work_of
+from mesowatt.calibration.solver import DEFAULT_EXPONENT, EXPONENTS, Floats, solve, speeds, standard_errors
+from mesowatt.calibration.timeline import State, Timeline
+
+Group = tuple[Work, str]  # with the agent's class
+
+_CONTENTION, _STEEPNESS = 0, 1  # steepness is 1 / exponent, which is 0 where a cap does nothing
+_DEFAULTS = np.array([0.0, 1 / DEFAULT_EXPONENT])
+_LEAST, _MOST = np.array([0.0, 1 / EXPONENTS[1]]), np.array([1000.0, 1 / EXPONENTS[0]])
+_LEAST_NOISE = 0.005
+_LOOSEST = 0.2  # the standard error, or its share of a constant above 1, up to which it counts as found
+_INSTANT_S = 1e-6
+
+
+class Lived(NamedTuple):
+    """The spells of one finished task."""
+
+    group: Group
+    seconds: Floats
+    supply: Floats
+    others: Floats  # the share of the agent's CPUs that other tasks held
+    assumed: bool  # some of its supply rests on watts that were not fitted
+
+
+class Duration(NamedTuple):
+    seconds: float
+    tasks: int
+    assumed: bool
+
+
+@dataclass(frozen=True)
+class TimeFit:
+    contention: float | None
+    exponent: float | None
+    durations: dict[Group, Duration]
+    throttled: bool
+    crowded: bool
+    predicted: Floats  # each task's run time
+    measured: Floats
+
+
+def lived_by_kind(
+    timelines: Sequence[Timeline], throttles: Mapping[State, Throttle]
+) -> dict[str, list[Lived]]:
+    kinds: dict[str, list[Lived]] = {}
+    for timeline in timelines:
+        agent, free = timeline.host.agent, Throttle(1.0, False)
+        known = throttles if timeline.host.power_is_evidence else {}
+        supply, assumed = np.array([known.get(state, free) for state in timeline.states]).T
+        tasks = [task for task in timeline.host.tasks if task.finished and task.start is not None]
+        starts, ends = np.array(list(map(_span, tasks))).reshape(-1, 2).T
+        owner, spell, seconds = timeline.overlaps(starts, ends)
+        bounds = np.searchsorted(owner, np.arange(len(tasks) + 1))
+        for task, first, last in zip(tasks, bounds, bounds[1:], strict=False):
+            spells = slice(spell[first], spell[last - 1] + 1)
+            others = np.maximum(0, timeline.held_cpus[spells] - task.launch.cpus) / agent.cpus
+            group = (work_of(task.entry), agent.power_class)
+            lived = Lived(group, seconds[first:last], supply[spells], others, bool(assumed[spells].any()))
+            kinds.setdefault(task.entry.kind, []).append(lived)
+    return kinds
+
+
+def fit_times(everyone: Sequence[Lived]) -> TimeFit:
+    """Tasks whose supply was assumed are used only for a duration that no other task shows."""
+    sure_groups = {lived.group for lived in everyone if not lived.assumed}
+    sure = [lived for lived in everyone if not lived.assumed]
+    constants, found = _Tasks(sure).fit() if sure else (_DEFAULTS, [])
+    used = _Tasks([lived for lived in everyone if not lived.assumed or lived.group not in sure_groups])
+    seconds = used.group_means(used.work(constants))
+    durations = {
+        group: Duration(float(seconds[at]), int(used.sizes[at]), group not in sure_groups)
+        for group, at in used.groups.items()
+    }
+    checked = _Tasks(everyone)
+    expected = np.array([durations[lived.group].seconds for lived in everyone])
+    return TimeFit(
+        contention=float(constants[_CONTENTION]) if _CONTENTION in found else None,
+        exponent=float(1 / constants[_STEEPNESS]) if _STEEPNESS in found else None,
+        durations=durations,
+        throttled=bool((checked.supply < 0.98).any()),
+        crowded=bool(checked.others.any()),
+        predicted=checked.run_times * expected / checked.work(constants),
+        measured=checked.run_times,
+    )
+
+
+class _Tasks:
+    def __init__(self, tasks: Sequence[Lived]) -> None:
+        self.groups: dict[Group, int] = {}
+        self._group = np.array([self.groups.setdefault(lived.group, len(self.groups)) for lived in tasks])
+        self._owner = np.repeat(np.arange(len(tasks)), [len(lived.seconds) for lived in tasks])
+        self._seconds = np.concatenate([lived.seconds for lived in tasks])
+        self.supply = np.concatenate([lived.supply for lived in tasks])
+        self.others = np.concatenate([lived.others for lived in tasks])
+        self.sizes = np.bincount(self._group)
+        self.run_times = np.bincount(self._owner, self._seconds).astype(float)
+
+    def work(self, constants: Floats) -> Floats:
+        speed = speeds(self.supply, 1 / constants[_STEEPNESS], constants[_CONTENTION], self.others)
+        return np.bincount(self._owner, self._seconds * speed).astype(float)
+
+    def group_means(self, of_tasks: Floats) -> Floats:
+        means: Floats = np.bincount(self._group, of_tasks) / self.sizes
+        return means
+
+    def fit(self) -> tuple[Floats, list[int]]:
+        """The constants, and which of them the tasks show. The others have their defaults."""
+        constants = self._solve([_CONTENTION, _STEEPNESS])
+        if self._found(constants, [_CONTENTION, _STEEPNESS]):
+            return constants, [_CONTENTION, _STEEPNESS]
+        shown = [free for free in (_CONTENTION, _STEEPNESS) if self._found(constants, [free])]
+        if len(shown) == 1:  # both would mean that each could be standing in for the other
+            return self._solve(shown), shown
+        return _DEFAULTS, []
+
+    def _solve(self, free: list[int]) -> Floats:
+        def complete(values: Floats) -> Floats:
+            constants = _DEFAULTS.copy()
+            constants[free] = values[0]
+            return constants
+
+        def residuals(values: Floats) -> Floats:
+            return self._within_groups(np.log(self.work(complete(values))))[None]
+
+        return complete(solve(residuals, _DEFAULTS[None, free], _LEAST[free], _MOST[free]))
+
+    def _found(self, constants: Floats, free: list[int]) -> bool:
+        logs = np.log(self.work(constants))
+        spare = max(1, len(logs) - len(self.groups) - len(free))
+        noise = max(_LEAST_NOISE, float(np.sqrt((self._within_groups(logs) ** 2).sum() / spare)))
+        columns = []
+        for nudge in 1e-6 * np.eye(2)[free]:
+            slope = (np.log(self.work(constants + nudge)) - logs) / 1e-6
+            varying = self._within_groups(slope)
+            # A task that is slow by chance outlasts its neighbours, and so seems to have had more room.
+            # Differences no larger than chance can make are not evidence.
+            columns.append(np.where(np.abs(varying) > noise * np.abs(slope).max(), varying, 0))
+        errors = standard_errors(np.column_stack(columns), noise)
+        return bool((errors <= _LOOSEST * np.maximum(1, constants[free])).all())
+
+    def _within_groups(self, of_tasks: Floats) -> Floats:
+        return of_tasks - self.group_means(of_tasks)[self._group]
+
+
+def _span(task: Task) -> tuple[float, float]:
+    assert task.start is not None and task.end is not None
+    return task.start, max(task.end, task.start + _INSTANT_S)

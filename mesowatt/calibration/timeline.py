@@ -1,0 +1,71 @@
+"""Cuts an agent's run into spells, within which neither its tasks nor its cap change."""
+
+from collections import Counter
+from math import inf
+from typing import NamedTuple
+
+import numpy as np
+
+from mesowatt.calibration.observed import Draw, HostRun, Machine, Task, draw_of
+from mesowatt.calibration.solver import Floats, Indexes
+
+
+class State(NamedTuple):
+    """All that an agent's draw depends on."""
+
+    machine: Machine
+    cap_watts: float
+    declared_peak: float
+    units: frozenset[tuple[Draw, int]]
+
+
+class Timeline:
+    """Spell `i` lasts from `edges[i]` to `edges[i + 1]`."""
+
+    def __init__(self, host: HostRun) -> None:
+        self.host = host
+        changes: dict[float, list[tuple[int, Task]]] = {}
+        for task in host.tasks:
+            if task.start is not None:
+                end = host.end if task.end is None else task.end
+                changes.setdefault(task.start, []).append((1, task))
+                changes.setdefault(max(task.start, end), []).append((-1, task))
+        caps = {cap.at: cap.watts if cap.cap < 1 else inf for cap in host.caps}
+        times = sorted({-inf, inf, *changes, *caps})
+        self.edges: Floats = np.array(times)
+        self.states: list[State] = []
+        self.held_cpus: Floats = np.zeros(len(times) - 1)
+        agent = host.agent
+        peak = inf if agent.watts is None else agent.idle_watts + agent.watts
+        units: Counter[Draw] = Counter()
+        known: dict[State, State] = {}
+        cap_watts, cpus = inf, 0.0
+        for spell, time in enumerate(times[:-1]):
+            for sign, task in changes.get(time, ()):
+                cpus = round(cpus + sign * task.launch.cpus, 3)
+                if host.power_is_evidence:
+                    units[draw_of(task.entry)] += sign * task.launch.units
+            units, cap_watts = +units, caps.get(time, cap_watts)
+            state = State(host.machine, cap_watts, peak, frozenset(units.items()))
+            self.states.append(known.setdefault(state, state))
+            self.held_cpus[spell] = cpus
+
+    def overlaps(self, starts: Floats, ends: Floats) -> tuple[Indexes, Indexes, Floats]:
+        """For each meeting of one of these intervals with a spell: the interval, the spell and the seconds."""
+        first = np.searchsorted(self.edges, starts, "right") - 1
+        counts = np.maximum(1, np.searchsorted(self.edges, ends, "left") - first)
+        interval = np.repeat(np.arange(len(starts)), counts)
+        spell = first[interval] + np.arange(len(interval)) - (np.cumsum(counts) - counts)[interval]
+        until = np.minimum(ends[interval], self.edges[spell + 1])
+        return interval, spell, until - np.maximum(starts[interval], self.edges[spell])
+
+    def readings(self) -> Floats:
+        """Rows of start, end and watts. A live run's last line has no known end, so is left out."""
+        lines = self.host.power
+        ends = [line.at for line in lines[1:]] + [self.host.end] * self.host.virtual
+        rows = [
+            (line.at, end, line.watts)
+            for line, end in zip(lines, ends, strict=False)
+            if end > line.at and line.watts > 0 and not (line.lost or line.asleep)
+        ]
+        return np.array(rows).reshape(-1, 3)

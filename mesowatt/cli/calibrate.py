@@ -1,0 +1,96 @@
+"""The calibrate command."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from mesowatt.cli.options import JsonOption
+from mesowatt.cli.tables import print_table
+from mesowatt.terminal import printable
+from mesowatt_core.errors import InputError
+
+if TYPE_CHECKING:
+    from mesowatt.calibration.result import Calibration
+
+_ROWS_SHOWN = 80
+_NAMES_SHOWN = 5
+
+
+def _for_tables(help: str, metavar: str = "NAME") -> Any:
+    return typer.Option(metavar=metavar, help=f"For a table: {help}")
+
+
+def calibrate(
+    runs: Annotated[
+        list[Path],
+        typer.Argument(metavar="RUN...", help="Run folders or traces, or one table of caps (CSV)."),
+    ],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where workload.json and cluster.toml go.")],
+    cap_column: Annotated[str | None, _for_tables("the cap, in watts.")] = None,
+    time_column: Annotated[str | None, _for_tables("the run time, in seconds.")] = None,
+    power_column: Annotated[str | None, _for_tables("the mean draw, in watts.")] = None,
+    series_columns: Annotated[
+        str | None, _for_tables("the columns that tell jobs apart.  [default: all others]", "A,B,...")
+    ] = None,
+    idle_watts: Annotated[float | None, _for_tables("the idle draw, if you have measured it.", "W")] = None,
+    model: Annotated[str | None, _for_tables("of slowdown.  [default: auto]", "auto|supply|burst")] = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace those two files.")] = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Fit a workload and a cluster to real runs, or to times measured at several caps."""
+    files = (out / "workload.json", out / "cluster.toml")
+    for file in files:
+        if file.exists() and not force:
+            raise InputError(f"{file}: already exists; choose another --out, or give --force to replace it")
+    if len(runs) == 1 and _is_table(runs[0]):
+        from mesowatt.calibration.cap_table import read_cap_table
+        from mesowatt.calibration.from_table import calibrate_table
+
+        titles = {"cap": cap_column, "time": time_column, "power": power_column}
+        series = (
+            None if series_columns is None else [*filter(None, map(str.strip, series_columns.split(",")))]
+        )
+        result = calibrate_table(read_cap_table(runs[0], titles, series), model or "auto", idle_watts)
+    elif {cap_column, time_column, power_column, series_columns, idle_watts, model} != {None}:
+        raise InputError(
+            "the --...-column options, --idle-watts and --model need one table of caps, not runs"
+        )
+    else:
+        from mesowatt.calibration.from_runs import calibrate_runs
+
+        result = calibrate_runs(runs)
+    result.write(*files)
+    if as_json:
+        parts = {name: getattr(result, name) for name in ("jobs", "agents", "errors", "notes")}
+        print(json.dumps(parts | {"undetermined": result.undetermined()}, indent=2))
+    else:
+        _print(result)
+        print(printable(f"\nWrote {files[0]} and {files[1]}."))
+
+
+def _is_table(path: Path) -> bool:
+    if not path.exists():
+        raise InputError(f"{path}: no such run folder, trace or table")
+    if not path.is_file():
+        return not path.is_dir()
+    with path.open("rb") as file:
+        return file.read(1) != b"{"
+
+
+def _print(result: "Calibration") -> None:
+    tables = {"Fitted jobs (- is not fitted)": result.jobs, "Fitted agents": result.agents}
+    for title, rows in (*tables.items(), ("Error of the fit", result.errors)):
+        if rows:
+            print_table(list(rows[0]), [list(row.values()) for row in rows[:_ROWS_SHOWN]], title)
+        if len(rows) > _ROWS_SHOWN:
+            print(f"and {len(rows) - _ROWS_SHOWN:,} more; --json lists them all")
+    if unknown := result.undetermined():
+        print("\nNot determined, so left at the default or as declared")
+    for each in unknown:
+        more = len(each["of"]) - _NAMES_SHOWN
+        names = ", ".join(each["of"][:_NAMES_SHOWN]) + (f" and {more:,} more" if more > 0 else "")
+        print(printable(f"- {each['constant']} of {names}: {each['because']}.\n  {each['settled_by']}"))
+    if result.notes:
+        print(printable("\n" + "\n".join(result.notes)))
