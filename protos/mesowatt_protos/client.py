@@ -45,7 +45,10 @@ class Contact:
 
 
 class Client:
-    """`on_local` gets a step's LOCAL messages before any of the others is sent."""
+    """`on_local` gets a step's LOCAL messages before any of the others is sent.
+
+    With `real_time`, it will not join a run whose clock is scaled.
+    """
 
     def __init__(
         self,
@@ -54,6 +57,7 @@ class Client:
         contact: Contact,
         log: Log,
         on_local: Callable[[list[Message]], None] | None = None,
+        real_time: bool = False,
     ) -> None:
         self.clock = Clock()
         self.pump = Pump(machine, self.clock, self._perform)
@@ -63,6 +67,7 @@ class Client:
         self._contact = contact
         self._log = log
         self._on_local = on_local
+        self._real_time = real_time
         self._link: Link | None = None  # once the master has answered on it
         self._last_report_sent = 0
 
@@ -138,6 +143,8 @@ class Client:
 
     def _receive(self, link: Link, header: Header, messages: list[Message]) -> None:
         told = header.clock
+        if self._real_time and told.speed != 1:
+            raise InputError(f"the master has --speed {told.speed:g}, but real commands and meters need 1")
         if told.started:
             self.clock.hear(told.now_us, told.speed)
             self.running.set()

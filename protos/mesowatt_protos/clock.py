@@ -16,8 +16,8 @@ class Clock:
     furthest ahead is the best. Forgetting older ones keeps a fast local clock from running away.
     """
 
-    def __init__(self, read_s: Callable[[], float] = time.perf_counter) -> None:
-        self.speed = 1.0
+    def __init__(self, speed: float = 1.0, read_s: Callable[[], float] = time.perf_counter) -> None:
+        self.speed = speed
         self._read_s = read_s
         self._heard: deque[tuple[float, int]] = deque()  # local and run times, the best first
         self._now_us = 0

@@ -62,7 +62,7 @@ class Link:
             reader.result()
 
     async def _read(self, receive: Callable[[Header, list[Message]], None]) -> None:
-        while (batch := await self._stream.read()) is not grpc.aio.EOF:  # type: ignore[attr-defined]
+        while (batch := await self._stream.read()) is not grpc.aio.EOF:
             self.heard_at_s = time.monotonic()
             if (version := batch.header.protocol_version) != PROTOCOL_VERSION:
                 master, peer = (PROTOCOL_VERSION, version) if self._clock else (version, PROTOCOL_VERSION)

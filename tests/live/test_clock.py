@@ -10,13 +10,13 @@ class Wall:
 
 
 def test_the_clock_stands_at_zero_until_it_hears_a_time():
-    clock = Clock(wall := Wall())
+    clock = Clock(read_s=(wall := Wall()))
     wall.s += 5
     assert (clock.started, clock.now_us()) == (False, 0)
 
 
 def test_the_clock_runs_at_the_speed_that_it_heard():
-    clock = Clock(wall := Wall())
+    clock = Clock(read_s=(wall := Wall()))
     clock.hear(3_000_000, speed=10)
     wall.s += 0.5
     assert clock.now_us() == 8_000_000
@@ -24,7 +24,7 @@ def test_the_clock_runs_at_the_speed_that_it_heard():
 
 
 def test_a_time_that_was_long_on_its_way_does_not_set_the_clock_back():
-    clock = Clock(wall := Wall())
+    clock = Clock(read_s=(wall := Wall()))
     clock.hear(0, speed=1)
     wall.s += 2
     clock.hear(1_000_000, speed=1)
@@ -33,7 +33,7 @@ def test_a_time_that_was_long_on_its_way_does_not_set_the_clock_back():
 
 
 def test_the_clock_is_never_behind_a_time_that_it_heard():
-    clock = Clock(wall := Wall())
+    clock = Clock(read_s=(wall := Wall()))
     clock.hear(0, speed=1)
     wall.s += 1
     clock.hear(1_250_000, speed=1)
@@ -42,7 +42,7 @@ def test_the_clock_is_never_behind_a_time_that_it_heard():
 
 def test_a_fast_local_clock_neither_runs_away_nor_goes_back():
     # At 100 parts in a million it would be 3.6 s ahead after ten hours; over 10 s it gains 1 ms.
-    clock, last_us = Clock(wall := Wall()), 0
+    clock, last_us = Clock(read_s=(wall := Wall())), 0
     for second in range(36_000):
         clock.hear(second * 1_000_000, speed=1)
         assert last_us <= clock.now_us() <= second * 1_000_000 + 1_101

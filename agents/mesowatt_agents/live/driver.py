@@ -35,7 +35,8 @@ class AgentDriver:
         on_second: Callable[[int, list[Sample]], None] | None = None,
     ) -> None:
         self._group = group
-        self._client = Client(group, AGENTS, contact, log, self._on_local)
+        self._client = Client(group, AGENTS, contact, log, self._on_local, bool(executor or meter))
+        self.pump = self._client.pump
         self._executor = executor
         self._meter = meter
         self._on_second = on_second
@@ -45,12 +46,12 @@ class AgentDriver:
         async with AsyncExitStack() as stack:
             if self._meter:
                 stack.callback(self._meter.close)
-                self._client.pump.alongside(self._keep_metering())
+                self.pump.alongside(self._keep_metering())
             if self._executor:
                 self._executor.start(self._on_process_change)
                 stack.push_async_callback(self._executor.close)
             if self._on_second:
-                self._client.pump.alongside(self._keep_sampling(self._on_second))
+                self.pump.alongside(self._keep_sampling(self._on_second))
             return await self._client.run()
 
     def _on_local(self, messages: list[Message]) -> None:
@@ -65,8 +66,8 @@ class AgentDriver:
 
     def _step_with(self, messages: list[Message]) -> None:
         """At once, since the step's time is what dates them."""
-        self._client.pump.feed(LOCAL, messages)
-        self._client.pump.step()
+        self.pump.feed(LOCAL, messages)
+        self.pump.step()
 
     async def _keep_metering(self) -> None:
         await self._client.running.wait()
@@ -81,7 +82,7 @@ class AgentDriver:
             at_us += SECOND_US
             while (wait_s := clock.wall_s_until(at_us)) > 0:
                 await asyncio.sleep(wait_s)
-            self._client.pump.step()
+            self.pump.step()
             at_us = clock.now_us() // SECOND_US * SECOND_US
             on_second(at_us, self._group.samples(at_us))
             await asyncio.sleep(0)  # at a high speed, the next second may be due already

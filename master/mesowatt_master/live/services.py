@@ -46,7 +46,7 @@ async def add_services(
         (agent_pb2_grpc.add_AgentsServicer_to_server, _StreamService(AGENTS, peers, credentials)),
         (scheduler_pb2_grpc.add_SchedulerServicer_to_server, _StreamService(SCHEDULER, peers, credentials)),
         (status_pb2_grpc.add_OperatorServicer_to_server, _OperatorService(status, credentials)),
-        (health_pb2_grpc.add_HealthServicer_to_server, checks := health.aio.HealthServicer()),  # type: ignore[attr-defined]
+        (health_pb2_grpc.add_HealthServicer_to_server, checks := health.aio.HealthServicer()),
     ]
     for add, servicer in servicers:
         add(servicer, server)

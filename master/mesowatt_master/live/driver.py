@@ -1,0 +1,107 @@
+"""Joins the master's state machine to its streams, its trace and a real clock."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from itertools import chain, islice
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from mesowatt_core.events import RunStarted
+from mesowatt_core.machine import LOCAL, Inbox, Interrupt, Note, Step
+from mesowatt_core.messages.common import Shutdown
+from mesowatt_core.messages.status import Status
+from mesowatt_core.units import SECOND_US
+from mesowatt_master.config import MasterConfig
+from mesowatt_master.live.peers import Peers
+from mesowatt_master.live.services import add_services
+from mesowatt_master.machine import Master
+from mesowatt_master.trace_file import TraceWriter, read_journal
+from mesowatt_protos import channels
+from mesowatt_protos.access import Address, Credentials
+from mesowatt_protos.clock import Clock
+from mesowatt_protos.pump import Pump
+
+
+class MasterDriver:
+    """Continues the trace if it has begun. The config has its speed, and timeouts in wall time."""
+
+    def __init__(self, config: MasterConfig, trace: Path, log: Callable[[list[Note]], None]) -> None:
+        speed = config.speed or 1.0
+        journal = read_journal(trace) if trace.exists() else iter(())
+        first = list(islice(journal, 1))
+        self._master = Master(_in_run_time(config, speed), chain(first, journal))
+        self._clock = Clock(speed)
+        self.started = asyncio.Event()
+        if first and isinstance(first[0], RunStarted) and first[0].wall_start:
+            # The run went on while there was no master, and so did the agents' clocks.
+            elapsed_us = round((time.time() - first[0].wall_start) * speed * SECOND_US)
+            self._start_clock(max(elapsed_us, self._master.now_us))
+        self._trace_path = trace
+        self._log = log
+        self._silent_s = config.unreachable_after_us / SECOND_US
+        self.pump = Pump(self, self._clock, self._perform)
+        self._peers = Peers(self._clock, self._silent_s, self.pump.feed, log)
+
+    async def run(
+        self, address: Address, credentials: Credentials, on_listening: Callable[[Address], None]
+    ) -> Shutdown:
+        server, address = channels.listen(address, credentials, self._silent_s)
+        await add_services(server, self._peers, self.status, credentials)
+        with TraceWriter(self._trace_path) as self._trace:
+            await server.start()
+            try:
+                on_listening(address)
+                self.pump.alongside(self._peers.watch())
+                self.pump.step()
+                await self.pump.done
+                assert self._master.outcome
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._peers.dismiss_all(self._master.outcome), 10)
+                return self._master.outcome
+            finally:
+                await server.stop(1)
+
+    def interrupt(self, error: str = "") -> None:
+        self.pump.feed(LOCAL, [Interrupt(error)])
+
+    def status(self, brief: bool = False) -> Status:
+        status = self._master.status(brief)
+        if not self._master.outcome:
+            status.now_us = self._clock.now_us()  # the machine's is that of its last step
+        return status
+
+    def step(self, now_us: int, inbox: Inbox = ()) -> Step:
+        if self._clock.started:
+            return self._master.step(now_us, inbox)
+        self._master.config.wall_start = time.time()
+        return self._master.step(0, inbox)
+
+    def _perform(self, step: Step) -> None:
+        if step.events:
+            self._trace.write(step.events)
+            self._trace.flush()
+        if self._master.started and not self._clock.started:
+            self._start_clock(0)
+        for peer, messages in step.messages.items():
+            self._peers.send(peer, messages)
+        if step.notes:
+            self._log(step.notes)
+        if self._master.outcome:
+            self.pump.stop()
+
+    def _start_clock(self, time_us: int) -> None:
+        self._clock.hear(time_us, self._clock.speed)
+        self.started.set()
+
+
+def _in_run_time(config: MasterConfig, speed: float) -> MasterConfig:
+    return replace(
+        config,
+        speed=speed,
+        unreachable_after_us=round(config.unreachable_after_us * speed),
+        failover_timeout_us=round(config.failover_timeout_us * speed),
+        agent_wait_us=round(config.agent_wait_us * speed),
+    )

@@ -1,0 +1,102 @@
+"""`mesowatt master`, `agent` and `framework`: one component each, started by hand or by `run`."""
+
+import dataclasses
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from mesowatt.cli.options import ForceOption, OutOption, WorkloadArgument, flags_for
+from mesowatt.host_options import HostOptions
+from mesowatt.launch.options import AgentOptions, ContactOptions, MasterOptions
+from mesowatt.options import Options
+
+Supervised = Annotated[bool, typer.Option("--supervised", hidden=True)]
+LogOption = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Also keep the log there, as JSON lines.")
+]
+
+_MASTER_ALONE = {"until", "allocation_interval", "offer_timeout", "unreachable_after"}
+_MASTER_ALONE |= {"carbon", "carbon_column", "electricity_price", "price_column", "start_time"}
+_MASTER = _MASTER_ALONE | {"capper", "seed", "set", "log_level"}
+_NOT_MASTER = {field.name for field in dataclasses.fields(Options)} - _MASTER
+
+
+@flags_for("options", Options, without=_NOT_MASTER)
+@flags_for("own", MasterOptions)
+def master(
+    out: OutOption = None,
+    force: ForceOption = False,
+    resume: Annotated[
+        Path | None, typer.Option(metavar="RUN", help="Continue the run whose master died, as it was set up.")
+    ] = None,
+    supervised: Supervised = False,
+    *,
+    own: MasterOptions,
+    options: Options,
+) -> None:
+    """Be the master of one run: make offers, and write the trace."""
+    from mesowatt.launch.master import serve
+
+    if resume and supervised:
+        serve(resume, supervised=True)
+        return
+    from mesowatt.cli.tables import print_summary
+    from mesowatt.launch.by_hand import run_master
+
+    print_summary(run_master(out, force, resume, own, options))
+
+
+@flags_for("host", HostOptions)
+@flags_for("own", AgentOptions)
+@flags_for("contact", ContactOptions)
+def agent(
+    log: LogOption = None,
+    supervised: Supervised = False,
+    *,
+    contact: ContactOptions,
+    own: AgentOptions,
+    host: HostOptions,
+) -> None:
+    """Offer this machine, or emulated ones, to a master."""
+    from mesowatt.launch.agent import serve_supervised
+
+    if supervised:
+        serve_supervised(host, contact)
+        return
+    from mesowatt.launch.by_hand import run_agent
+
+    run_agent(own, host, contact, log)
+
+
+@flags_for("options", Options, without=_MASTER_ALONE | {"fault"})
+@flags_for("contact", ContactOptions)
+def framework(
+    workload: WorkloadArgument,
+    cluster: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Needed only by --fill, and to shape a log's jobs.")
+    ] = None,
+    name: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Its name, or its entry in a TOML file.  [default: main]"),
+    ] = None,
+    role: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Frameworks of a role share a share.")
+    ] = None,
+    weight: Annotated[float | None, typer.Option(metavar="X", help="Of its role.  [default: 1]")] = None,
+    log: LogOption = None,
+    supervised: Supervised = False,
+    *,
+    contact: ContactOptions,
+    options: Options,
+) -> None:
+    """Schedule a workload on a master's offers. Started again, it resumes."""
+    from mesowatt.launch.framework import serve_supervised
+
+    if supervised:
+        serve_supervised()
+        return
+    from mesowatt.launch.by_hand import run_framework
+
+    given = {"name": name, "role": role, "weight": weight}
+    run_framework(workload, cluster, options, {k: v for k, v in given.items() if v is not None}, contact, log)

@@ -1,0 +1,65 @@
+"""The process of a group of agents."""
+
+import os
+import secrets
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from mesowatt.host_options import HostOptions
+from mesowatt.launch.options import ContactOptions
+from mesowatt.launch.plans import GroupPlan
+from mesowatt.launch.process import open_log, reporting_contact, run_loop, stop_when_asked
+from mesowatt.launch.reports import Logged, send_report
+from mesowatt_agents.live.driver import AgentDriver
+from mesowatt_agents.machine import AgentGroup
+from mesowatt_core.errors import InputError
+from mesowatt_core.machine import Note
+from mesowatt_core.messages.common import Shutdown
+from mesowatt_protos.access import Address, Credentials
+from mesowatt_protos.client import Contact
+
+
+def serve_alone(plan: GroupPlan, host: HostOptions, contact: Contact) -> Shutdown | None:
+    log = open_log(plan.log, plan.log_level, supervised=False)
+    return run_loop(_serve(plan, host, contact, log.write, supervised=False))
+
+
+def serve_supervised(host: HostOptions, options: ContactOptions) -> None:
+    """Under `run`, which sends the plan on standard input."""
+    plan = GroupPlan.read(sys.stdin.buffer.readline())
+    address = Address.parse(options.master or plan.master)
+    if address.is_wildcard:
+        address = Address(_ssh_client(), address.port)
+    contact = Contact(address, Credentials(plan.token, plan.certificate), options.wait, options.reconnect_for)
+    log = open_log(plan.log, plan.log_level, supervised=True)
+    write = log.write if plan.log else lambda notes: send_report(Logged(notes))
+    run_loop(_serve(plan, host, contact, reporting_contact(write), supervised=True))
+
+
+async def _serve(
+    plan: GroupPlan, host: HostOptions, contact: Contact, log: Callable[[list[Note]], None], supervised: bool
+) -> Shutdown | None:
+    meter = host.make_meter(plan.agents)
+    agents = [meter.agent] if meter else plan.agents
+    executor = host.make_executor(agents, Path("sandboxes"))
+    group = AgentGroup(
+        agents,
+        secrets.token_hex(8),
+        executor=host.executor,
+        measured=meter is not None,
+        hosts_instances=plan.hosts_instances,
+        log_tasks=plan.log_level in ("debug", "info"),
+    )
+    driver = AgentDriver(group, contact, log, executor=executor, meter=meter)
+    stop_when_asked(lambda _: driver.pump.stop(), supervised)
+    return await driver.run()
+
+
+def _ssh_client() -> str:
+    words = os.environ.get("SSH_CONNECTION", "").split()
+    if not words:
+        raise InputError(
+            "SSH_CONNECTION is not set there, so the master cannot be found: give --advertise HOST"
+        )
+    return words[0]

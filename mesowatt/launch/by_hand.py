@@ -1,0 +1,174 @@
+"""From the flags of `master`, `agent` and `framework` to their plans, when no `run` has made any."""
+
+import dataclasses
+import math
+import os
+import socket
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import psutil
+from msgspec.structs import replace
+
+from mesowatt.formats import load_cluster, parse_cluster
+from mesowatt.host_options import HostOptions
+from mesowatt.launch import locate
+from mesowatt.launch.options import AgentOptions, ContactOptions, MasterOptions
+from mesowatt.launch.plans import GroupPlan, MasterPlan
+from mesowatt.options import Options
+from mesowatt.terminal import warn
+from mesowatt_core.cluster import Cluster
+from mesowatt_core.errors import InputError, MesowattError, suggestion
+from mesowatt_core.messages.common import Shutdown
+from mesowatt_protos.access import DEFAULT_ADDRESS, FILES, Address, Credentials
+from mesowatt_protos.client import Contact
+
+if TYPE_CHECKING:
+    from mesowatt.analysis.run import Run
+
+
+def run_master(
+    out: Path | None, force: bool, resume: Path | None, own: MasterOptions, options: Options
+) -> "Run":
+    from mesowatt import run_folder
+    from mesowatt.launch.master import serve
+
+    if resume and (out or force or own != MasterOptions() or options != Options()):
+        raise InputError("--resume takes no other option: the run goes on as it was set up")
+    folder = resume or _new_run(out, force, own, options)
+    warn(str(folder), label="run folder")
+    outcome = serve(folder)
+    _raise_if_broken(outcome)
+    run = run_folder.finish(folder)
+    if outcome.reason == "interrupted":
+        warn(f"interrupted; the run so far is in {folder}")
+        raise KeyboardInterrupt
+    return run
+
+
+def run_agent(own: AgentOptions, host: HostOptions, options: ContactOptions, log: Path | None) -> None:
+    from mesowatt.launch.agent import serve_alone
+
+    cluster, contact = _agents_from_file(own) if own.cluster else _agents_from_flags(own), _contact(options)
+    if host.executor == "process" and not contact.credentials.token:
+        warn("without a token (--credentials), whoever can reach the master can run commands here")
+    plan = GroupPlan(
+        agents=list(cluster.agents),
+        hosts_instances=bool(cluster.elastic) and host == HostOptions(),
+        log=str(log) if log else None,
+        log_level=own.log_level,
+    )
+    _raise_if_broken(serve_alone(plan, host, contact))
+
+
+def run_framework(
+    workload: Path,
+    cluster: Path | None,
+    options: Options,
+    identity: dict[str, Any],
+    contact: ContactOptions,
+    log: Path | None,
+) -> None:
+    """`identity` has whichever of name, role and weight were given."""
+    from mesowatt.experiment import budget_of, prepare
+    from mesowatt.launch.framework import Assignment, serve_alone
+
+    if identity.get("name") == "" or not 0 < identity.get("weight", 1) < math.inf:
+        raise InputError("--name must not be empty, and --weight must be above 0")
+    if budget_of(options) is not None:
+        raise InputError("a power budget is the master's to keep: give this --capper to `mesowatt master`")
+    experiment = prepare(workload, cluster, options, alone=True)
+    plans = {plan.name: plan for plan in experiment.frameworks}
+    if len(plans) > 1 and identity.get("name") not in plans:
+        raise InputError(f"{workload} has several frameworks: pick one of {', '.join(plans)} with --name")
+    plan = dataclasses.replace(plans.get(identity.get("name", ""), experiment.frameworks[0]), **identity)
+    for note in experiment.notes:
+        warn(note)
+    _raise_if_broken(serve_alone(Assignment(plan, _contact(contact), log)))
+
+
+def _new_run(out: Path | None, force: bool, own: MasterOptions, options: Options) -> Path:
+    from mesowatt import run_folder
+    from mesowatt.experiment import _check, budget_of, master_config
+
+    _check(options)
+    if options.capper and budget_of(options) is None:
+        raise InputError("the master keeps only a budget: give this --capper to `mesowatt framework`")
+    cluster = load_cluster(own.cluster, options.set) if own.cluster else Cluster(agents=())
+    config = master_config(options, cluster, own.frameworks)
+    expected = own.agents if own.agents is not None else len(cluster.agents) if own.cluster else 1
+    address = Address.parse(own.listen or DEFAULT_ADDRESS)
+    _master_credentials(own.credentials).require_for(address, own.insecure)
+    locate.check_free(address, out)
+    inputs = dict.fromkeys(cluster.sources, "cluster")
+    folder = run_folder.create(out, force, "live", options, inputs, dataclasses.asdict(own))
+    MasterPlan(
+        config=replace(config, expected_agents=expected, speed=own.speed),
+        listen=str(address),
+        log_level=options.log_level,
+        credentials=own.credentials and os.path.abspath(own.credentials),
+    ).save(folder)
+    return folder
+
+
+def _master_credentials(name: str | None) -> Credentials:
+    if not name:
+        return Credentials()
+    folder = Path(name)
+    if not any((folder / file).exists() for file in FILES.values()):
+        Credentials.make(tls=True).write(folder)
+        warn(f"made credentials in {folder}: copy token and master.crt to the other hosts", label="note")
+    return Credentials.read(folder, with_key=True)
+
+
+def _agents_from_file(own: AgentOptions) -> Cluster:
+    assert own.cluster
+    if own != AgentOptions(cluster=own.cluster, name=own.name, log_level=own.log_level):
+        raise InputError("with --cluster, the file gives the agents' figures; only --name picks among them")
+    cluster = load_cluster(own.cluster)
+    known = {agent.name: agent for agent in cluster.agents}
+    for name in own.name:
+        if name not in known:
+            raise InputError(f"{own.cluster}: there is no agent {name!r}; {suggestion(name, known)}")
+    return Cluster(agents=tuple(known[name] for name in dict.fromkeys(own.name))) if own.name else cluster
+
+
+def _agents_from_flags(own: AgentOptions) -> Cluster:
+    entry = {
+        "count": own.count,
+        "cpus": _usable_cpus() if own.cpus is None else own.cpus,
+        "mem": psutil.virtual_memory().total // 2**20 if own.mem is None else own.mem,
+        "watts": own.watts,
+        "idle_watts": own.idle_watts,
+        "class": own.power_class,
+        "gpus": own.gpus,
+        "gpu_model": own.gpu_model,
+        "resources": _pairs("--resource", own.resource),
+        "attributes": _pairs("--attribute", own.attribute),
+    }
+    given = {key: value for key, value in entry.items() if value is not None}
+    entries = [given | {"name": name} for name in own.name or [socket.gethostname()]]
+    agents = parse_cluster({"agents": entries}, "the command line").agents
+    return Cluster(agents=tuple(replace(agent, rank=None) for agent in agents))  # they are in no file
+
+
+def _usable_cpus() -> int:
+    process = psutil.Process()
+    return len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else os.cpu_count() or 1
+
+
+def _pairs(flag: str, settings: tuple[str, ...]) -> dict[str, str]:
+    for setting in settings:
+        if "=" not in setting:
+            raise InputError(f"{flag}: write NAME=VALUE, not {setting!r}")
+    return {name.strip(): value.strip() for name, _, value in (each.partition("=") for each in settings)}
+
+
+def _contact(options: ContactOptions) -> Contact:
+    address, credentials = locate.locate(None, options.master, options.credentials, options.insecure)
+    return Contact(address, credentials, options.wait, options.reconnect_for)
+
+
+def _raise_if_broken(outcome: Shutdown | None) -> None:
+    if outcome and outcome.reason == "error":
+        raise MesowattError(f"the run broke: {outcome.message}")

@@ -1,0 +1,114 @@
+"""The processes that `run` starts, as seen from above. `supervised.py` is their side.
+
+A child reads its assignment from standard input, and stops when that closes, as it does if `run` dies.
+It reports in marked lines on standard error. All of this passes through SSH unchanged.
+"""
+
+import subprocess
+from collections.abc import Sequence
+from contextlib import suppress
+from queue import SimpleQueue
+from threading import Thread
+from typing import IO
+
+import msgspec
+
+from mesowatt.launch.reports import MARK, Connected, Report, read_report
+from mesowatt_core.errors import InputError, MesowattError
+
+ERROR = "error: "
+SSH_STATUSES = {127: "lacks Mesowatt, or ssh_command does not name it", 255: "cannot be reached"}
+LONGEST_ERROR = 4000  # bytes that a pipe takes without waiting for its reader
+
+
+class Exited(msgspec.Struct):
+    status: int
+
+
+News = tuple["Child", Report | Exited | str]
+"""What a child did. Text is a line that it printed."""
+
+
+class Child:
+    def __init__(self, name: str, command: Sequence[str], assignment: bytes = b"", host: str = "") -> None:
+        self.name = name
+        self.command = command
+        self.assignment = assignment
+        self.host = host  # its SSH destination, if it has one
+        self.connected = False
+        self.starts = 0
+        self.process: subprocess.Popen[bytes] | None = None  # until its exit has been dealt with
+        self._last_line = ""
+        self._error: list[str] = []
+
+    def start(self, news: "SimpleQueue[News]") -> None:
+        self.starts += 1
+        self.connected, self._error, self._last_line = False, [], ""
+        self.process = subprocess.Popen(
+            self.command,
+            bufsize=0,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL if self.host else None,  # a login may greet us
+            stderr=subprocess.PIPE,
+            start_new_session=True,  # Ctrl-C is for `run`, which then stops its children in order
+        )
+        Thread(target=self._mind, args=(self.process, news), daemon=True).start()
+
+    def ask_to_stop(self, error: str = "") -> None:
+        if self.process and self.process.stdin:
+            with suppress(OSError, ValueError), self.process.stdin as pipe:  # it has gone already
+                pipe.write(error.encode(errors="replace")[:LONGEST_ERROR])
+
+    def kill(self) -> None:
+        if self.process:
+            self.process.kill()
+
+    @property
+    def gave_error(self) -> bool:
+        return bool(self._error)
+
+    @property
+    def is_agent(self) -> bool:
+        return self.name.startswith("agent")
+
+    def __str__(self) -> str:
+        return f"{self.name} (ssh {self.host})" if self.host else self.name
+
+    def failure(self, status: int) -> MesowattError:
+        """Why it exited, in its own words if it gave any."""
+        if self._error:
+            said = "\n".join(self._error).removeprefix(ERROR)
+            return (InputError if status == 2 else MesowattError)(
+                f"{self}: {said}" if self.is_agent else said
+            )
+        if status < 0:
+            return MesowattError(f"{self} was killed by signal {-status}")
+        how = SSH_STATUSES.get(status) if self.host and not self.connected else None
+        how = how or f"exited with status {status}"
+        return MesowattError(f"{self} {how}" + (self._last_line and f": {self._last_line}"))
+
+    def _mind(self, process: "subprocess.Popen[bytes]", news: "SimpleQueue[News]") -> None:
+        assert process.stdin
+        listener = Thread(target=self._listen, args=(process.stderr, news), daemon=True)
+        listener.start()
+        unsent = memoryview(self.assignment)
+        with suppress(OSError, ValueError):  # it has gone already, or been asked to
+            while unsent:
+                unsent = unsent[process.stdin.write(unsent) :]
+        status = process.wait()
+        process.stdin.close()
+        listener.join(2)  # something that it started may hold the pipe open
+        news.put((self, Exited(status)))
+
+    def _listen(self, pipe: IO[bytes], news: "SimpleQueue[News]") -> None:
+        with pipe, open(pipe.fileno(), encoding="utf-8", errors="replace", closefd=False) as lines:
+            for line in lines:
+                text = line.rstrip()
+                if text.startswith(MARK) and (report := read_report(text)):
+                    self.connected |= isinstance(report, Connected)
+                    news.put((self, report))
+                elif self._error or text.startswith(ERROR):
+                    self._error.append(text)
+                elif text:
+                    self._last_line = text
+                    news.put((self, text))

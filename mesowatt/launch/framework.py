@@ -1,0 +1,55 @@
+"""The process of a framework."""
+
+import dataclasses
+import pickle
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from mesowatt.experiment import FrameworkPlan
+from mesowatt.launch.process import open_log, reporting_contact, run_loop, stop_when_asked
+from mesowatt.plugins import load_plugins
+from mesowatt_core.errors import InputError
+from mesowatt_core.machine import Note
+from mesowatt_core.messages.common import Shutdown
+from mesowatt_framework.config import FrameworkConfig
+from mesowatt_framework.live.driver import FrameworkDriver
+from mesowatt_framework.machine import Framework
+from mesowatt_protos.client import Contact
+
+
+@dataclasses.dataclass
+class Assignment:
+    """Pickled by `run`. A framework is always on the same machine, and reads it from its parent's pipe."""
+
+    plan: FrameworkPlan
+    contact: Contact
+    log: Path | None
+
+
+def serve_alone(assignment: Assignment) -> Shutdown | None:
+    plan = assignment.plan
+    log = open_log(assignment.log, plan.options.log_level, supervised=False)
+    return run_loop(_serve(plan.build(), assignment, log.write, supervised=False))
+
+
+def serve_supervised() -> None:
+    assignment: Assignment = pickle.load(sys.stdin.buffer)
+    options = assignment.plan.options
+    log = open_log(assignment.log, options.log_level, supervised=True)
+    load_plugins(options.plugin)
+    try:
+        config = assignment.plan.build()
+    except InputError as error:  # `run` could build it, so the difference is in what has been registered
+        raise InputError(
+            f"{error}\nA live framework is a process of its own: give it a plugin file."
+        ) from None
+    run_loop(_serve(config, assignment, reporting_contact(log.write), supervised=True))
+
+
+async def _serve(
+    config: FrameworkConfig, assignment: Assignment, log: Callable[[list[Note]], None], supervised: bool
+) -> Shutdown | None:
+    driver = FrameworkDriver(Framework(config), assignment.contact, log)
+    stop_when_asked(lambda _: driver.pump.stop(), supervised)
+    return await driver.run()

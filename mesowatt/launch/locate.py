@@ -1,0 +1,102 @@
+"""How the master of a live run is found: through its run folder, or by its address."""
+
+import errno
+import json
+import os
+import shutil
+import socket
+from pathlib import Path
+
+import psutil
+
+from mesowatt_core.errors import InputError
+from mesowatt_protos.access import DEFAULT_ADDRESS, FILES, Address, Credentials
+
+LIVE = "live"  # the part of a run folder that exists only until the run has ended
+MASTER_FILE = "master.json"
+PIDS_FILE = "pids.json"
+
+
+def locate(
+    run: Path | None = None, master: str | None = None, credentials: str | None = None, insecure: bool = False
+) -> tuple[Address, Credentials]:
+    """From a run folder, or else from the flags --master, --credentials and --insecure."""
+    if run is None:
+        address = Address.parse(master or DEFAULT_ADDRESS).from_here
+        found = Credentials.read(Path(credentials)) if credentials else Credentials()
+        found.require_for(address, insecure)
+        return address, found
+    if not run.is_dir():
+        raise InputError(f"{run}: no such run folder")
+    if not (run / LIVE / MASTER_FILE).is_file():
+        raise InputError(f"{run}: no run is live there; `mesowatt analyze` sums up one that has ended")
+    posted = json.loads((run / LIVE / MASTER_FILE).read_bytes())
+    return Address.parse(posted["address"]).from_here, credentials_in(
+        run, credentials or posted["credentials"]
+    )
+
+
+def credentials_in(run: Path, folder: str | None, with_key: bool = False) -> Credentials:
+    """Those in the folder that the user named, or else the run's own, if it has any."""
+    if folder is None and not (run / LIVE / FILES["token"]).exists():
+        return Credentials()
+    return Credentials.read(Path(folder or run / LIVE), with_key)
+
+
+def post_master(run: Path, address: Address, credentials: str | None) -> None:
+    """Say that this process is the run's master."""
+    posted = {
+        "address": str(address),
+        "credentials": credentials,
+        "pid": os.getpid(),
+        "created": psutil.Process().create_time(),
+    }
+    _post(run / LIVE / MASTER_FILE, posted)
+
+
+def post_pids(run: Path, pids: dict[str, int]) -> None:
+    _post(run / LIVE / PIDS_FILE, pids)
+
+
+def last_address(run: Path) -> Address | None:
+    """Where the run's master last listened. Raises if it is still alive: a trace has one writer."""
+    if not (run / LIVE / MASTER_FILE).is_file():
+        return None
+    posted = json.loads((run / LIVE / MASTER_FILE).read_bytes())
+    try:
+        process = psutil.Process(posted["pid"])
+        alive = (
+            abs(process.create_time() - posted["created"]) < 1 and process.status() != psutil.STATUS_ZOMBIE
+        )
+    except psutil.Error:
+        alive = False
+    if alive:
+        raise InputError(f"{run}: a master (process {posted['pid']}) is still running there")
+    return Address.parse(posted["address"])
+
+
+def check_free(address: Address, run: Path | None) -> None:
+    """Before a run folder is made or replaced: no master may be at work in it, nor on the port."""
+    if run:
+        last_address(run)
+    try:
+        family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
+        socket.create_server((address.host, address.port), family=family).close()
+    except OSError as error:
+        cause = (
+            "the port is in use" if error.errno == errno.EADDRINUSE else "it is no address of this machine"
+        )
+        cause = "no permission" if isinstance(error, PermissionError) else cause
+        raise InputError(f"cannot listen on {address}: {cause}; choose another with --listen") from None
+
+
+def clear(run: Path) -> None:
+    shutil.rmtree(run / LIVE, ignore_errors=True)
+
+
+def _post(path: Path, content: object) -> None:
+    """In one move, so that a reader never sees half of it."""
+    path.parent.mkdir(mode=0o700, exist_ok=True)
+    draft = path.with_suffix(".new")
+    draft.write_text(json.dumps(content, indent=2) + "\n", "utf-8")
+    draft.replace(path)

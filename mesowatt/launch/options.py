@@ -1,0 +1,98 @@
+"""The options that only live runs have."""
+
+import math
+from dataclasses import dataclass
+
+from mesowatt.host_options import HostOptions
+from mesowatt.options import option
+from mesowatt_core.errors import InputError
+
+FASTEST = 1e6
+
+
+@dataclass(frozen=True, kw_only=True)
+class ServerOptions:
+    """How a master keeps time and is reached."""
+
+    speed: float = option(1.0, "Seconds of the run for each second of the wall clock.", "X")
+    listen: str | None = option(None, "The master's address. Port 0 picks a free one.", "HOST:PORT")
+    insecure: bool = option(False, "Do without TLS on an address that is not loopback.")
+
+    def __post_init__(self) -> None:
+        if not 1 / FASTEST <= self.speed <= FASTEST:
+            raise InputError(f"--speed: must be above 0 and at most {FASTEST:,.0f}, not {self.speed:g}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class LiveOptions(HostOptions, ServerOptions):
+    """What `run` heeds beyond the options that it shares with `simulate`."""
+
+    advertise: str | None = option(None, "This machine's name or address, as SSH hosts know it.", "HOST")
+    agent_processes: int | None = option(None, "How many processes the local agents share.", "N")
+    restarts: int = option(3, "How often each process is started again if it is killed.", "N")
+
+    def __post_init__(self) -> None:
+        HostOptions.__post_init__(self)
+        ServerOptions.__post_init__(self)
+        if self.speed != 1 and self.is_real:
+            raise InputError("--speed: must be 1 with --executor process or --power-meter rapl")
+        if self.agent_processes is not None and self.agent_processes < 1:
+            raise InputError(f"--agent-processes: must be 1 or more, not {self.agent_processes}")
+        if self.restarts < 0:
+            raise InputError(f"--restarts: must be 0 or more, not {self.restarts}")
+
+    @property
+    def is_real(self) -> bool:
+        return self.executor != "emulated" or self.power_meter != "model"
+
+
+@dataclass(frozen=True, kw_only=True)
+class ContactOptions:
+    """How an agent or a framework reaches its master. Times are wall seconds."""
+
+    master: str | None = option(None, "The master's address.  [default: 127.0.0.1:5050]", "ADDRESS")
+    credentials: str | None = option(None, "A folder with the master's token and master.crt.", "DIR")
+    insecure: bool = option(False, "Do without TLS to an address that is not loopback.")
+    wait: float = option(10.0, "How long to wait for the master to appear.", "S")
+    reconnect_for: float = option(120.0, "How long to wait for a lost master to return.", "S")
+
+    def __post_init__(self) -> None:
+        for flag, value in (("--wait", self.wait), ("--reconnect-for", self.reconnect_for)):
+            if value < 0 or math.isnan(value):
+                raise InputError(f"{flag}: must be 0 or more, not {value:g}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class MasterOptions(ServerOptions):
+    """Of a master that is started by hand."""
+
+    cluster: str | None = option(None, "Wait for this file's agents, and follow its [elastic] rules.", "FILE")
+    agents: int | None = option(None, "Start the clock once this many have registered.  [default: 1]", "N")
+    frameworks: int = option(1, "And this many frameworks.", "N")
+    credentials: str | None = option(
+        None, "A folder with token, master.crt and master.key; made if new.", "DIR"
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.frameworks < 1 or (self.agents or 0) < 0:
+            raise InputError("--frameworks must be 1 or more, and --agents 0 or more")
+
+
+@dataclass(frozen=True, kw_only=True)
+class AgentOptions:
+    """Of agents that are started by hand. The flags after --name are the keys of a cluster file's entry."""
+
+    cluster: str | None = option(None, "Be this file's agents: all, or those that --name picks.", "FILE")
+    name: tuple[str, ...] = option((), "[default: this machine's hostname]", "NAME")
+    count: int | None = option(None, "Emulate this many: NAME-01, NAME-02, ...", "N")
+    cpus: float | None = option(None, "[default: those that this process may use]", "X")
+    mem: str | None = option(None, "Such as 16GiB; a bare number is MiB.  [default: detected]", "SIZE")
+    watts: float | None = option(None, "What it has for tasks, above its idle draw.", "W")
+    idle_watts: float | None = option(None, "Its draw with no tasks.", "W")
+    power_class: str | None = option(None, "The class that jobs' class_to_watts refer to.", "NAME", "--class")
+    gpus: int | None = option(None, "How many devices it has.", "N")
+    gpu_model: str | None = option(None, "Their model.", "NAME")
+    resource: tuple[str, ...] = option((), "A further resource, such as mic=2.", "NAME=X")
+    attribute: tuple[str, ...] = option((), "Such as rack=r1.", "NAME=TEXT")
+    log_level: str = option("info", "debug, info, warning or error.", "LEVEL")

@@ -1,0 +1,76 @@
+"""All that a master or a group of agents needs to start, in a form that can be stored or sent."""
+
+from pathlib import Path
+from types import GenericAlias
+
+import msgspec
+from msgspec.structs import replace
+
+from mesowatt.launch.locate import LIVE, credentials_in
+from mesowatt_core.cluster import AgentSpec
+from mesowatt_core.errors import InputError
+from mesowatt_core.events import any_event_type
+from mesowatt_core.version import PROTOCOL_VERSION, VERSION
+from mesowatt_master.config import MasterConfig
+from mesowatt_protos.access import Credentials
+
+PLAN_FILE = "plan.json"
+
+
+class MasterPlan(msgspec.Struct, kw_only=True):
+    config: MasterConfig
+    listen: str
+    log_level: str
+    credentials: str | None = None  # a folder; otherwise they are in the run folder, if there are any
+
+    def save(self, run: Path) -> None:
+        (run / LIVE).mkdir(mode=0o700, exist_ok=True)
+        bare = replace(self, config=replace(self.config, preamble=()))
+        (run / LIVE / PLAN_FILE).write_bytes(msgspec.json.encode([bare, self.config.preamble]))
+
+    @classmethod
+    def load(cls, run: Path) -> "MasterPlan":
+        path = run / LIVE / PLAN_FILE
+        if not path.is_file():
+            raise InputError(f"{run}: there is no unfinished live run in that folder")
+        stored = GenericAlias(tuple, (cls, GenericAlias(tuple, (any_event_type(), ...))))
+        try:
+            plan: MasterPlan
+            plan, preamble = msgspec.json.decode(path.read_bytes(), type=stored)
+        except msgspec.DecodeError as error:
+            raise InputError(f"{path}: {error}") from None
+        plan.config.preamble = preamble
+        return plan
+
+    def read_credentials(self, run: Path) -> Credentials:
+        return credentials_in(run, self.credentials, with_key=True)
+
+
+class Versions(msgspec.Struct, kw_only=True):
+    """What every version of Mesowatt can read of another's plan."""
+
+    protocol_version: int = PROTOCOL_VERSION
+    version: str = VERSION
+
+
+class GroupPlan(Versions, kw_only=True):
+    agents: list[AgentSpec]
+    hosts_instances: bool = False
+    master: str = ""  # with a wildcard for its host: wherever the SSH connection came from
+    token: str = ""
+    certificate: str = ""
+    log: str | None = None  # None: `run` keeps it
+    log_level: str = "info"
+
+    @classmethod
+    def read(cls, line: bytes) -> "GroupPlan":
+        try:
+            theirs = msgspec.json.decode(line, type=Versions)
+            if theirs.protocol_version != PROTOCOL_VERSION:
+                raise InputError(
+                    f"its Mesowatt {VERSION} speaks protocol version {PROTOCOL_VERSION}, "
+                    f"and the master's {theirs.version} speaks {theirs.protocol_version}"
+                )
+            return msgspec.json.decode(line, type=cls)
+        except msgspec.DecodeError as error:
+            raise InputError(f"--supervised is for `mesowatt run`, which sends a plan: {error}") from None

@@ -1,0 +1,76 @@
+"""What the three kinds of process share: their event loop, their log, and how they are told to stop."""
+
+import asyncio
+import gc
+import os
+import signal
+import time
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from pathlib import Path
+from threading import Thread
+from typing import Any, TypeVar
+
+from mesowatt.launch.reports import Connected, send_report
+from mesowatt.logs import Log
+from mesowatt_core.errors import InputError
+from mesowatt_core.machine import Note
+
+LAST_CHANCE_S = 15.0  # for a process that is told to stop while its loop is stuck, as in a policy
+
+Result = TypeVar("Result")
+
+
+def run_loop(main: Coroutine[Any, Any, Result]) -> Result:
+    # The inputs and modules live as long as the process, and collections that visit them are long pauses.
+    gc.freeze()
+    gc.set_threshold(50_000, 20, 100)
+    with asyncio.Runner(loop_factory=asyncio.SelectorEventLoop) as runner:  # aiomqtt needs a selector
+        return runner.run(main)
+
+
+def stop_when_asked(stop: Callable[[str], None], supervised: bool) -> None:
+    """Call `stop` on the loop at Ctrl-C or SIGTERM or, under `run`, once standard input closes.
+
+    It is given the error that `run` wrote there, if any. The same signal again ends the process at once.
+    """
+    loop = asyncio.get_running_loop()
+
+    def ask(error: str = "") -> None:
+        with suppress(RuntimeError):  # the loop has closed
+            loop.call_soon_threadsafe(stop, error)
+        time.sleep(LAST_CHANCE_S)
+        if not loop.is_closed():
+            os._exit(1)
+
+    def on_signal(number: int, _: object) -> None:
+        signal.signal(number, signal.SIG_DFL)
+        Thread(target=ask, daemon=True).start()
+
+    def watch_input() -> None:
+        ask(b"".join(iter(lambda: os.read(0, 4096), b"")).decode(errors="replace"))
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, on_signal)
+    if supervised:
+        Thread(target=watch_input, daemon=True).start()
+
+
+def open_log(path: Path | str | None, level: str, supervised: bool) -> Log:
+    """A process with a terminal of its own shows its log there too."""
+    if level not in (levels := ("debug", "info", "warning", "error")):
+        raise InputError(f"--log-level must be one of {', '.join(levels)}")
+    log = Log(Path(path) if path else None, level, terminal=None if supervised else level)
+    log.install()
+    return log
+
+
+def reporting_contact(write: Callable[[list[Note]], None]) -> Callable[[list[Note]], None]:
+    """A log that also tells `run` when the master has been reached."""
+
+    def log(notes: list[Note]) -> None:
+        if notes[0].event == "connected":
+            send_report(Connected())
+        write(notes)
+
+    return log

@@ -1,0 +1,70 @@
+"""Runs an experiment on real processes, into a run folder."""
+
+import dataclasses
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from mesowatt import run_folder
+from mesowatt.analysis.run import Run
+from mesowatt.experiment import ClusterLike, WorkloadLike, prepare
+from mesowatt.launch import commands, locate
+from mesowatt.launch.display import Display
+from mesowatt.launch.options import LiveOptions
+from mesowatt.launch.plans import MasterPlan
+from mesowatt.launch.supervisor import Supervisor
+from mesowatt.options import Options
+from mesowatt.terminal import warn
+from mesowatt_core.cluster import Cluster
+from mesowatt_core.errors import InputError
+from mesowatt_protos.access import Address, Credentials
+
+
+def run_live(
+    workload: WorkloadLike,
+    cluster: ClusterLike,
+    options: Options,
+    live: LiveOptions,
+    out: Path | None = None,
+    force: bool = False,
+    say: Callable[[str], None] = warn,
+    progress: bool = True,
+) -> Run:
+    """`say` is given what the user should know. Ctrl-C closes the trace, then goes on up."""
+    if options.fault:
+        raise InputError("--fault is for `simulate`; in a live run, kill a process or cut a link yourself")
+    experiment = prepare(workload, cluster, options)
+    commands.check(experiment.cluster, live)
+    address, credentials = _access(experiment.cluster, live)
+    locate.check_free(address, out)
+    folder = run_folder.create(out, force, "live", options, experiment.inputs, dataclasses.asdict(live))
+    for note in experiment.notes:
+        say(note)
+    config = replace(experiment.master, speed=live.speed)
+    MasterPlan(config=config, listen=str(address), log_level=options.log_level).save(folder)
+    credentials.write(folder / locate.LIVE)
+    with closing(Display(say, progress and not options.explain)) as display:
+        outcome = Supervisor(
+            folder,
+            commands.master(folder),
+            lambda bound: commands.peers(folder, experiment, live, bound, credentials),
+            live.restarts,
+            options.log_level,
+            display,
+        ).run()
+    if outcome.reason != "interrupted":
+        return run_folder.finish(folder)
+    if (trace := folder / run_folder.TRACE).exists() and trace.stat().st_size:
+        run_folder.finish(folder)
+    say(f"interrupted; the run so far is in {folder}")
+    raise KeyboardInterrupt
+
+
+def _access(cluster: Cluster, live: LiveOptions) -> tuple[Address, Credentials]:
+    """Even on loopback there is a token if things are real, as other users of the machine could connect."""
+    address = Address.parse(live.listen or ("0.0.0.0:0" if cluster.remotes else "127.0.0.1:0"))
+    if address.is_loopback and not (cluster.remotes or live.is_real):
+        return address, Credentials()
+    return address, Credentials.make(tls=not (address.is_loopback or live.insecure))

@@ -1,0 +1,174 @@
+"""Starts a run's processes, starts again those that are killed, and sees that all of them end."""
+
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from queue import Empty, SimpleQueue
+
+from mesowatt import run_folder
+from mesowatt.launch import locate
+from mesowatt.launch.children import Child, Exited, News
+from mesowatt.launch.display import Display
+from mesowatt.launch.reports import Ended, Listening, Logged, Progress
+from mesowatt.logs import Log
+from mesowatt_core.errors import MesowattError
+from mesowatt_core.messages.common import Shutdown
+from mesowatt_protos.access import Address
+
+START_S = 180.0  # for all to reach the master
+STOP_S = 20.0  # for a child that was asked to stop, whose tasks have their own grace
+TICK_S = 0.2
+
+
+class Supervisor:
+    def __init__(
+        self,
+        run: Path,
+        master: Child,
+        peers_for: Callable[[Address], Iterable[Child]],
+        restarts: int,
+        log_level: str,
+        display: Display,
+    ) -> None:
+        self._run = run
+        self._master = master
+        self._peers: list[Child] = []
+        self._peers_for = peers_for
+        self._restarts = restarts
+        self._log_level = log_level
+        self._display = display
+        self._news: SimpleQueue[News] = SimpleQueue()
+        self._started = self._stopping = False
+        self._interrupts = 0
+        self._outcome: Shutdown | None = None
+        self._failures: list[MesowattError] = []
+
+    def run(self) -> Shutdown:
+        """Returns how the run ended, or raises why it broke. Either way, no child is left."""
+        with self._counting_interrupts():
+            try:
+                self._start(self._master)
+                self._wait_for_the_start()
+                self._wait(lambda: self._over or bool(self._failures))
+            finally:
+                self._stop_all()
+        if self._failures:
+            raise type(self._failures[0])(self._failures_as_text())
+        if self._outcome and self._outcome.reason == "error":
+            raise MesowattError(self._outcome.message)
+        if not (self._outcome or self._interrupts):
+            raise MesowattError(f"the master ended before the run did; see {self._run / run_folder.LOGS}")
+        return self._outcome or Shutdown("interrupted")
+
+    @property
+    def _over(self) -> bool:
+        return bool(self._interrupts) or not self._master.process
+
+    def _wait_for_the_start(self) -> None:
+        def awaited() -> list[Child]:
+            return [peer for peer in self._peers if peer.process and not peer.connected]
+
+        def settled() -> bool:
+            # After a failure the other hosts have their say too, so that all bad ones are named at once.
+            failed = bool(self._failures) and not any(peer.host for peer in awaited())
+            return self._started or self._over or failed
+
+        if not self._wait(settled, START_S):
+            late = ", ".join(map(str, awaited())) or "the master"
+            self._failures.append(MesowattError(f"no word from {late} in {START_S:g} s"))
+
+    def _stop_all(self) -> None:
+        """The master goes first: it closes the trace, and dismisses the peers that it can reach."""
+        self._stopping, interrupts = True, max(self._interrupts, 1)
+        self._master.ask_to_stop(self._failures_as_text())
+        self._end([self._master], interrupts)
+        for peer in self._peers:
+            peer.ask_to_stop()
+        self._end(self._peers, interrupts)
+        if self._outcome:
+            locate.clear(self._run)
+
+    def _end(self, children: list[Child], interrupts: int) -> None:
+        def gone() -> bool:
+            return not any(child.process for child in children)
+
+        self._wait(lambda: gone() or self._interrupts > interrupts, STOP_S)
+        for child in children:
+            child.kill()
+        self._wait(gone, STOP_S)
+
+    def _wait(self, done: Callable[[], bool], most_s: float = float("inf")) -> bool:
+        give_up_at_s = time.monotonic() + most_s
+        while not done():
+            if time.monotonic() > give_up_at_s:
+                return False
+            try:
+                self._hear(*self._news.get(timeout=TICK_S))
+            except Empty:
+                continue
+        return True
+
+    def _hear(self, child: Child, news: object) -> None:
+        match news:
+            case Listening(address) if not (self._peers or self._stopping):
+                self._peers = list(self._peers_for(Address.parse(address)))
+                self._display.waiting(address, len(self._peers))
+                for peer in self._peers:
+                    self._start(peer)
+            case Progress(status) if status.frameworks and not self._failures:
+                self._started = True
+                self._display.show(status)
+            case Ended(outcome):
+                self._outcome = outcome
+            case Logged(notes):
+                with closing(Log(self._run / run_folder.LOGS / f"{child.name}.log", self._log_level)) as log:
+                    log.write(notes)
+            case Exited(status):
+                child.process = None
+                self._on_exit(child, status)
+            case str(line) if not child.host:
+                self._display.relay(line)
+            case str(line) if child.connected or line.startswith("warning: "):
+                self._display.relay(f"{child.host}: {line}")
+
+    def _on_exit(self, child: Child, status: int) -> None:
+        failure = child.failure(status)
+        killed = not child.gave_error and (status < 0 or (bool(child.host) and status > 128))
+        if self._stopping or self._outcome:
+            if child.gave_error and not (child.is_agent or self._failures or self._interrupts):
+                self._failures.append(failure)  # a framework knows better than the master why it broke
+        elif status == 0 and (child.connected or child is self._master):
+            return
+        elif killed and self._started and child.starts <= self._restarts:
+            self._display.warn(f"{failure}; starting it again")
+            self._start(child)
+        elif self._started and child.is_agent and (killed or child.host):
+            self._display.warn(f"{failure}; the run goes on without it")
+        else:
+            self._failures.append(failure)
+
+    def _start(self, child: Child) -> None:
+        child.start(self._news)
+        alive = [(each.name, each.process) for each in (self._master, *self._peers)]
+        locate.post_pids(self._run, {name: process.pid for name, process in alive if process})
+
+    def _failures_as_text(self) -> str:
+        return "\n".join(dict.fromkeys(map(str, self._failures)))
+
+    @contextmanager
+    def _counting_interrupts(self) -> Iterator[None]:
+        """The first Ctrl-C ends the run in order. A second does not wait for the children."""
+
+        def count(number: int, frame: object) -> None:
+            self._interrupts += 1
+
+        ours = threading.current_thread() is threading.main_thread()
+        before = {number: signal.signal(number, count) for number in (signal.SIGINT, signal.SIGTERM) if ours}
+        try:
+            yield
+        finally:
+            for number, handler in before.items():
+                signal.signal(number, handler)
