@@ -120,7 +120,7 @@ def test_csv_jobs_with_impossible_times_are_dropped(write):
     workload = load_workload(write("jobs.csv", JOBS + rows))
     assert [job.duration_us for job in workload.jobs] == [100_000_000]
     assert [(skipped.reason, skipped.cpu_seconds) for skipped in workload.skipped] == [
-        ("no submit time", 0), ("finishes before it starts", 10), ("unreadable line", 0)
+        ("no submit time", 100), ("finishes before it starts", 10), ("unreadable line", 0)
     ]  # fmt: skip
 
 
