@@ -1,0 +1,111 @@
+"""The broker that `run` starts for itself: amqtt, in a thread."""
+
+import asyncio
+import logging
+import secrets
+import socket
+import ssl
+from collections.abc import Iterator, Mapping
+from concurrent.futures import Future
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from threading import Thread
+
+from amqtt.broker import Broker  # type: ignore[import-untyped]
+from amqtt.contexts import Action, BrokerConfig, ListenerConfig, ListenerType  # type: ignore[import-untyped]
+from amqtt.plugins.base import BaseAuthPlugin, BaseTopicPlugin  # type: ignore[import-untyped]
+from amqtt.session import Session  # type: ignore[import-untyped]
+
+from mesowatt_protos.access import Address
+
+STOP_WITHIN_S = 2.0
+
+Listeners = Mapping[socket.socket, ssl.SSLContext | None]
+
+for _name in ("amqtt", "transitions"):  # they log every client that comes and goes
+    logging.getLogger(_name).addHandler(logging.NullHandler())
+    logging.getLogger(_name).propagate = False
+
+
+class Door(BaseAuthPlugin):  # type: ignore[misc]
+    """The run's processes have the password. Anyone else on this machine may come in to listen."""
+
+    @dataclass
+    class Config:
+        password: str
+
+    async def authenticate(self, *, session: Session) -> bool:
+        if session.username:
+            return secrets.compare_digest((session.password or "").encode(), self.config.password.encode())
+        # amqtt publishes a will without asking `Floor`.
+        return Address(session.remote_address or "", 0).is_loopback and not session.will_flag
+
+
+class Floor(BaseTopicPlugin):  # type: ignore[misc]
+    """Samples steer caps, so only those who gave the password may publish."""
+
+    async def topic_filtering(
+        self, *, session: Session | None = None, topic: str | None = None, action: Action | None = None
+    ) -> bool:
+        return action != Action.PUBLISH or bool(session and session.username)
+
+
+@contextmanager
+def embedded_broker(listeners: Listeners, password: str) -> Iterator[None]:
+    """Serve on sockets that are listening already."""
+    started: Future[asyncio.Event] = Future()
+    loop = asyncio.SelectorEventLoop()
+    loop.set_exception_handler(lambda loop, context: None)  # amqtt leaves a rude client's errors unread
+
+    def serve() -> None:
+        try:
+            with asyncio.Runner(loop_factory=lambda: loop) as runner:
+                runner.run(_serve(listeners, password, started))
+        except Exception as error:
+            if not started.done():
+                started.set_exception(error)
+
+    thread = Thread(target=serve, name="broker", daemon=True)
+    thread.start()
+    stop = started.result()
+    try:
+        yield
+    finally:
+        loop.call_soon_threadsafe(stop.set)
+        thread.join(STOP_WITHIN_S)
+
+
+async def _serve(listeners: Listeners, password: str, started: "Future[asyncio.Event]") -> None:
+    plugins = {f"{__name__}.Door": {"password": password}, f"{__name__}.Floor": {}}
+    broker = Broker(BrokerConfig({"default": ListenerConfig(ListenerType.EXTERNAL)}, plugins=plugins))
+    await broker.start()
+    clients: set[asyncio.StreamWriter] = set()
+    servers = [
+        await asyncio.start_server(partial(_attend, broker, clients), sock=sock, ssl=tls)
+        for sock, tls in listeners.items()
+    ]
+    stop = asyncio.Event()
+    started.set_result(stop)
+    await stop.wait()
+    for server in servers:
+        server.close()
+    for client in clients:
+        client.close()
+    await broker.shutdown()
+
+
+async def _attend(
+    broker: Broker,
+    clients: set[asyncio.StreamWriter],
+    reader: asyncio.StreamReader,
+    writer: asyncio.StreamWriter,
+) -> None:
+    # asyncio sets this only on sockets that it made itself; without it, samples arrive in 40 ms clumps.
+    writer.get_extra_info("socket").setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    clients.add(writer)
+    try:
+        await broker.stream_connected(reader, writer, "default")
+    finally:
+        clients.remove(writer)
+        writer.close()

@@ -1,0 +1,77 @@
+"""Gathers the messages of many agent processes into one `Samples` a second. It does no I/O."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+
+from mesowatt_core.messages.local import Sample, Samples, silence
+from mesowatt_core.units import SECOND_US
+
+SILENT_FOR_S = 5  # of the wall clock, and of the run too. Not every broker notices a frozen client.
+
+
+@dataclass
+class _Group:
+    heard_s: float
+    at_us: int = 0
+    hosts: list[str] = field(default_factory=list)
+
+
+class Gathering:
+    """A second is passed on when every process has reported it, or one has reported a later second."""
+
+    def __init__(self, deliver: Callable[[Samples], None]) -> None:
+        self._deliver = deliver
+        self._groups: dict[str, _Group] = {}
+        self._at_us = -1
+        self._awaited: set[str] = set()  # empty once that second has been passed on
+        self._samples: dict[str, Sample] = {}
+
+    def reconnected(self, now_s: float) -> None:
+        """The silence was the broker's, not the agents'."""
+        for group in self._groups.values():
+            group.heard_s = now_s
+
+    def online(self, name: str, now_s: float) -> None:
+        self._groups.setdefault(name, _Group(now_s)).heard_s = now_s
+
+    def offline(self, name: str) -> None:
+        if group := self._groups.pop(name, None):
+            self._silence(group.hosts, group.at_us)
+            self._await_no_more(name)
+
+    def heard(self, name: str, at_us: int, samples: list[Sample], now_s: float) -> None:
+        self.online(name, now_s)
+        group = self._groups[name]
+        if at_us < group.at_us:
+            return
+        if at_us > self._at_us:
+            self._begin(at_us, now_s)
+        hosts = [sample.host for sample in samples]
+        if hosts != group.hosts:
+            present = set(hosts)
+            self._silence((host for host in group.hosts if host not in present), at_us)
+        group.at_us, group.hosts = at_us, hosts
+        self._samples.update(zip(hosts, samples, strict=True))
+        if at_us == self._at_us:
+            self._await_no_more(name)
+
+    def _begin(self, at_us: int, now_s: float) -> None:
+        if self._awaited:
+            self._pass_on()
+        for name, group in list(self._groups.items()):
+            if min(now_s - group.heard_s, (at_us - group.at_us) / SECOND_US) > SILENT_FOR_S:
+                self.offline(name)
+        self._at_us, self._awaited = at_us, set(self._groups)
+
+    def _await_no_more(self, name: str) -> None:
+        if name in self._awaited:
+            self._awaited.remove(name)
+            if not self._awaited:
+                self._pass_on()
+
+    def _silence(self, hosts: Iterable[str], at_us: int) -> None:
+        self._samples.update((host, silence(host, at_us)) for host in hosts)
+
+    def _pass_on(self) -> None:
+        samples, self._samples, self._awaited = list(self._samples.values()), {}, set()
+        self._deliver(Samples(self._at_us, samples))

@@ -1,0 +1,142 @@
+"""From the flags to a broker that works: the user's, tried once, or else one that `run` starts."""
+
+import asyncio
+import secrets
+import socket
+import ssl
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from hashlib import sha256
+
+from msgspec.structs import replace
+
+from mesowatt.telemetry.broker import Broker, load_identity, read_broker, topic_of
+from mesowatt.telemetry.options import TelemetryOptions
+from mesowatt.terminal import warn
+from mesowatt_core.errors import InputError
+
+LOOPBACK = "127.0.0.1"
+
+
+@dataclass(frozen=True)
+class Outside:
+    """How agents on other hosts reach this one. Without a certificate there is no TLS."""
+
+    listen: str
+    advertise: str
+    certificate: str = ""
+    key: str = field(default="", repr=False)
+
+
+@dataclass(frozen=True)
+class Brokers:
+    """One broker, as this machine and as other hosts know it. None means no telemetry."""
+
+    here: Broker | None = None
+    away: Broker | None = None
+
+    @property
+    def hint(self) -> str | None:
+        here = self.here
+        return f"mosquitto_sub -h {here.host} -p {here.port} -t '{here.topic}/#' -v" if here else None
+
+
+@contextmanager
+def broker_for_run(
+    options: TelemetryOptions, outside: Outside | None = None, needed: bool = False
+) -> Iterator[Brokers]:
+    """`needed` is for a run whose capper reads samples."""
+    name = secrets.token_hex(4)
+    if options.broker is None:
+        _refuse_stray_flags(options)
+        with _embedded(topic_of(options, name), outside) as brokers:
+            yield brokers
+    else:
+        here = away = _named(options, name, needed)
+        if here and outside and here.address.is_loopback:
+            away = replace(here, host=outside.advertise)
+        yield Brokers(here, away)
+
+
+def broker_for_component(
+    options: TelemetryOptions, master_port: int, token: str, needed: bool = False
+) -> Broker | None:
+    """Components that are started by hand agree on a topic through what they know of their master."""
+    name = f"{master_port}-{sha256(token.encode()).hexdigest()[:6]}" if token else str(master_port)
+    return _named(options, name, needed)
+
+
+def _named(options: TelemetryOptions, default_topic: str, needed: bool) -> Broker | None:
+    if options.broker is None or options.broker.strip().lower() == "none":
+        _refuse_stray_flags(options)
+        if needed:
+            raise InputError("--capper: this capper reads the agents' samples, so it needs --broker URL")
+        return None
+    broker = read_broker(options, default_topic)
+    if broker.password and not (broker.tls or broker.address.is_loopback):
+        warn(f"the password goes to {broker.url} unencrypted; mqtts:// would use TLS")
+    with ThreadPoolExecutor(1) as thread:  # the caller may be inside a notebook's event loop
+        thread.submit(_try, broker).result()
+    return broker
+
+
+def _refuse_stray_flags(options: TelemetryOptions) -> None:
+    for name in ("broker_password_file", "broker_ca", "broker_cert", "broker_key"):
+        if getattr(options, name):
+            raise InputError(f"--{name.replace('_', '-')} needs --broker URL")
+
+
+def _try(broker: Broker) -> None:
+    """A broker that is down may come back. A wrong password or certificate will not mend itself."""
+    import aiomqtt
+    from aiomqtt.exceptions import MqttConnectError
+
+    from mesowatt.telemetry.connection import client_for
+
+    async def visit() -> None:
+        async with client_for(broker):
+            pass
+
+    try:
+        with asyncio.Runner(loop_factory=asyncio.SelectorEventLoop) as runner:
+            runner.run(visit())
+    except aiomqtt.MqttError as error:
+        cause = error.__context__
+        if isinstance(error, MqttConnectError) and error.rc != "Server unavailable":
+            hint = "check the URL's user and --broker-password-file"
+            raise InputError(f"--broker {broker.url}: it refused us ({error.rc}); {hint}") from None
+        if isinstance(cause, ssl.SSLCertVerificationError):
+            why = f"its certificate is not trusted ({cause.verify_message}); see --broker-ca"
+            raise InputError(f"--broker {broker.url}: {why}") from None
+        warn(f"--broker {broker.url}: no answer ({error}); there is no telemetry until it answers")
+
+
+@contextmanager
+def _embedded(topic: str, outside: Outside | None) -> Iterator[Brokers]:
+    from mesowatt.telemetry.embedded import embedded_broker
+
+    password = secrets.token_urlsafe(24)
+    with ExitStack() as stack:
+        near = stack.enter_context(_listen(LOOPBACK))
+        listeners: dict[socket.socket, ssl.SSLContext | None] = {near: None}
+        here = away = Broker(
+            host=LOOPBACK, port=near.getsockname()[1], topic=topic, username="mesowatt", password=password
+        )
+        if outside:
+            far = stack.enter_context(_listen(outside.listen))
+            listeners[far] = tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER) if outside.certificate else None
+            away = replace(here, host=outside.advertise, port=far.getsockname()[1])
+            if tls:
+                load_identity(tls, f"{outside.certificate}\n{outside.key}\n")
+                away = replace(away, tls=True, ca=outside.certificate, pinned=True)
+        stack.enter_context(embedded_broker(listeners, password))
+        yield Brokers(here, away)
+
+
+def _listen(host: str) -> socket.socket:
+    try:
+        return socket.create_server((host, 0), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        raise InputError(f"cannot start a broker on {host}: {error.strerror}") from None
