@@ -11,6 +11,7 @@ from mesowatt_core.version import VERSION as __version__
 
 if TYPE_CHECKING:
     from mesowatt.analysis.run import Run as Run
+    from mesowatt.api import run as run
     from mesowatt.api import simulate as simulate
     from mesowatt.formats import load_cluster as load_cluster
     from mesowatt.formats import load_workload as load_workload
@@ -20,6 +21,9 @@ if TYPE_CHECKING:
     from mesowatt_core.errors import PolicyError as PolicyError
     from mesowatt_core.jobs import JobSpec as JobSpec
     from mesowatt_core.jobs import Workload as Workload
+    from mesowatt_framework.cappers.base import Capper as Capper
+    from mesowatt_framework.cappers.readings import Reading as Reading
+    from mesowatt_framework.cappers.readings import Readings as Readings
     from mesowatt_framework.consumer import Offer as Offer
     from mesowatt_framework.consumer import OfferPolicy as OfferPolicy
     from mesowatt_framework.host import Host as Host
@@ -33,11 +37,13 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "mesowatt.analysis.run": ["Run"],
-    "mesowatt.api": ["simulate"],
+    "mesowatt.api": ["run", "simulate"],
     "mesowatt.formats": ["load_cluster", "load_workload"],
     "mesowatt_core.cluster": ["Cluster"],
     "mesowatt_core.errors": ["InputError", "MesowattError", "PolicyError"],
     "mesowatt_core.jobs": ["JobSpec", "Workload"],
+    "mesowatt_framework.cappers.base": ["Capper"],
+    "mesowatt_framework.cappers.readings": ["Reading", "Readings"],
     "mesowatt_framework.consumer": ["Offer", "OfferPolicy"],
     "mesowatt_framework.host": ["Host"],
     "mesowatt_framework.policy": ["Placement", "Policy", "QueuePolicy"],

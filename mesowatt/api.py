@@ -66,6 +66,25 @@ def simulate(
     return _in_folder(out, lambda folder: run_virtual(jobs, machines, checked, folder, force))
 
 
+def run(
+    workload: Path | str,
+    cluster: Path | str | None = None,
+    *,
+    out: Path | str | None = None,
+    force: bool = False,
+    speed: float = 1.0,
+    **options: Unpack[Keywords],
+) -> Run:
+    """Run a workload on local processes with emulated agents, as `mesowatt run` does."""
+    from mesowatt.launch.options import LiveOptions
+    from mesowatt.launch.run import run_live
+
+    checked, live = options_from(options), LiveOptions(speed=speed)
+    return _in_folder(
+        out, lambda folder: run_live(workload, cluster, checked, live, folder, force, progress=False)
+    )
+
+
 def options_from(given: Mapping[str, Any]) -> Options:
     """Options from keywords, where a path or a number may stand for text, and one item for a list."""
     fields = {field.name: field for field in dataclasses.fields(Options)}
@@ -85,9 +104,9 @@ def _in_folder(out: Path | str | None, start: Callable[[Path], Run]) -> Run:
         return start(Path(out))
     folder = Path(tempfile.mkdtemp(prefix="mesowatt-"))
     try:
-        run = start(folder)
+        result = start(folder)
     except BaseException:
         shutil.rmtree(folder, ignore_errors=True)
         raise
-    weakref.finalize(run, shutil.rmtree, folder, ignore_errors=True)
-    return run
+    weakref.finalize(result, shutil.rmtree, folder, ignore_errors=True)
+    return result

@@ -105,7 +105,7 @@ def prepare(
 
     `alone` is for a framework that joins a master by itself, and so may not know the cluster.
     """
-    _check(options)
+    check_options(options)
     load_plugins(options.plugin)
     inputs = dict.fromkeys(options.plugin, "plugin")
     if not isinstance(workload, Workload) and Path(workload).suffix.lower() == ".toml":
@@ -171,7 +171,7 @@ def budget_of(options: Options) -> int | None:
     return milli(build_capper(options.capper).watts)
 
 
-def _check(options: Options) -> None:
+def check_options(options: Options) -> None:
     least = {"default_duration": 0, "until": 0, "retries": 0, "allocation_interval": 0}
     least_above_zero = dict.fromkeys(("offer_timeout", "unreachable_after", "fill"), 1e-6)
     for name, bound in (least | least_above_zero).items():

@@ -1,11 +1,11 @@
 """A TOML file of [[frameworks]], given in place of a workload, for several frameworks in one run."""
 
-import tomllib
 from pathlib import Path
 from typing import Annotated
 
 import msgspec
 
+from mesowatt.formats.files import Source
 from mesowatt_core.errors import InputError, suggestion
 
 
@@ -24,10 +24,7 @@ class FrameworkEntry(msgspec.Struct, kw_only=True):
 
 
 def read_frameworks(path: Path) -> list[FrameworkEntry]:
-    try:
-        document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError, RecursionError) as error:
-        raise InputError(f"{path}: {getattr(error, 'strerror', error)}") from None
+    document = Source(path).toml
     tables = document.get("frameworks")
     if list(document) != ["frameworks"] or not tables or not isinstance(tables, list):
         hint = "; a cluster file goes after --cluster" if "agents" in document else ""

@@ -11,7 +11,7 @@ from mesowatt_core.errors import InputError, MesowattError
 from mesowatt_core.machine import LOCAL, MASTER, Connected, Disconnected, Inbox, Step, earliest
 from mesowatt_core.messages import agent as wire
 from mesowatt_core.messages.common import Acknowledge, Refused, Shutdown, State
-from mesowatt_core.messages.local import Exited, MeterReading, Sample, Spawn, Spawned
+from mesowatt_core.messages.local import Exited, MeterReading, Sample, Spawn, Spawned, silence
 from mesowatt_core.outbox import Outbox
 from mesowatt_core.units import SECOND_US
 
@@ -85,8 +85,11 @@ class AgentGroup:
         return step
 
     def samples(self, at_us: int, hosts: Iterable[str] | None = None) -> list[Sample]:
-        """Telemetry as of the last step: of every agent, or of those named that still exist."""
-        return [self.nodes[host].sample(at_us) for host in (hosts or self.nodes) if host in self.nodes]
+        """Telemetry as of the last step: of every agent, or of those named."""
+        nodes = self.nodes
+        return [
+            nodes[host].sample(at_us) if host in nodes else silence(host, at_us) for host in hosts or nodes
+        ]
 
     # Time
 

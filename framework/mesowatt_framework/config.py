@@ -18,8 +18,8 @@ class CapControl(Protocol):
     def settled(self) -> bool:
         """Whether more samples like the last would change nothing, so that a simulation may skip them."""
 
-    def resume(self, agents: Sequence[AgentSpec], caps: Mapping[str, float]) -> None:
-        """Called on each subscription, with the caps that the master has in force."""
+    def resume(self, agents: Sequence[AgentSpec], caps: Mapping[str, float]) -> dict[str, float]:
+        """Called on each subscription, with the caps that the master has in force. Returns those to change."""
 
     def observe(self, samples: Samples) -> dict[str, float]:
         """The caps to change, by host."""

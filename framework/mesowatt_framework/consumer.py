@@ -36,10 +36,7 @@ class Offer:
 
     def spread(self, entries: Iterable[Entry]) -> bool:
         """Launch one job of the first entry that fits. Returns whether there was one."""
-        for entry in self._search(entries):
-            if self._launch(entry, "the first in its order that fits"):
-                return True
-        return False
+        return any(self._launch(entry, "the first in its order that fits") for entry in self._search(entries))
 
     def pack(self, entries: Iterable[Entry]) -> None:
         """Launch from the first entry that fits, again and again, until none does."""

@@ -224,7 +224,7 @@ class Framework:
         policy = self.config.policy
         if self.config.capper:
             with blamed_on(f"capper {self.config.capper_spec!r}"):
-                self.config.capper.resume(told.agents, told.caps)
+                self._request_caps(self.config.capper.resume(told.agents, told.caps))
         if self._prepared:
             return
         self._prepared = True
@@ -312,9 +312,11 @@ class Framework:
         self._pass_due, self._said_waiting_at = True, None
 
     def _on_samples(self, samples: Samples) -> None:
-        if self.config.capper and self._subscribed:
+        if self.config.capper and not self.failure:
             with blamed_on(f"capper {self.config.capper_spec!r}"):
-                shares = self.config.capper.observe(samples)
-            if shares:
-                self._step.send(MASTER, wire.RequestCaps(shares))
-                self._step.log("info", "caps requested", t=self._view.now_us / SECOND_US, caps=shares)
+                self._request_caps(self.config.capper.observe(samples))
+
+    def _request_caps(self, shares: dict[str, float]) -> None:
+        if shares and self._subscribed:  # or else `resume` will show the capper that they never took effect
+            self._step.send(MASTER, wire.RequestCaps(shares))
+            self._step.log("info", "caps requested", t=self._view.now_us / SECOND_US, caps=shares)

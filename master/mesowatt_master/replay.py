@@ -45,6 +45,7 @@ class Replay:
             self._world.set_time(micros(line.t))
             self._world.serial += 1  # so that no command's serial is one that an agent has already echoed
             self._apply(line)
+        self._jobs.flush()
         self._last_line_us = self._world.now_us
 
     def resume(self) -> None:

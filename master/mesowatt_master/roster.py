@@ -103,8 +103,14 @@ class Roster:
         agent.index, self._next_index = self._next_index, self._next_index + 1
         self._allocator.total += agent.spec.total
         self._allocator.open_agent(agent)
-        if agent.link:
-            self._world.step.events.append(agent_line(self._world.t, agent.spec, agent.link))
+        if not agent.link:
+            return  # it is being read back from the trace
+        world, spec = self._world, agent.spec
+        world.step.events.append(agent_line(world.t, spec, agent.link))
+        if spec.watts is not None and not agent.link.measured:
+            # Written here, so that its draw is known even if the agent is never heard again.
+            agent.watts, agent.drawn_us = spec.idle_watts, world.now_us
+            world.step.events.append(events.Power(world.t, spec.name, world.t, spec.idle_watts / MILLI, 0.0))
 
     def _problem_with(self, register: Register) -> str:
         world = self._world
@@ -254,6 +260,8 @@ class Roster:
         for change in report.power:
             agent = world.agents.get(change.host)
             if agent and agent.link is link and change.at_us >= agent.drawn_us:
+                if not (change.energy_j or change.demand or change.asleep) and change.watts == agent.watts:
+                    continue  # the idle draw that was written when it registered
                 agent.watts, agent.drawn_us = change.watts, change.at_us
                 agent.reported_us = max(agent.reported_us, change.at_us)
                 line = events.Power(

@@ -1,5 +1,6 @@
 """The entry point: the table of commands, and how errors become exit statuses."""
 
+import io
 import os
 import sys
 from importlib import import_module
@@ -62,6 +63,8 @@ def _top_level(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name may be beyond the terminal's encoding
     asked = sys.argv[1:2]
     try:
         build_app(asked if asked and asked[0] in COMMANDS else list(COMMANDS))(prog_name="mesowatt")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from mesowatt.simulation.kernel import Kernel, Process
 from mesowatt_agents.machine import AgentGroup
 from mesowatt_core.machine import LOCAL
-from mesowatt_core.messages.local import Samples
+from mesowatt_core.messages.local import Samples, silence
 from mesowatt_core.units import SECOND_US
 from mesowatt_framework.machine import Framework
 
@@ -18,6 +18,7 @@ class Sampler:
         self._groups = groups
         self._framework = framework
         self._heard_by: object = None  # the process that has had a sample of every agent
+        self._heard: list[AgentGroup] = []  # those that were alive at the last sample
         self._last_us = -1
         self._next_us: int | None = None
         kernel.after_instant = self._after_instant
@@ -32,12 +33,21 @@ class Sampler:
             for group in groups:
                 group.changed = None
         capper = framework.config.capper
-        if capper and capper.settled and all(group.changed == {} for group in groups):
+        if (
+            capper
+            and capper.settled
+            and groups == self._heard
+            and all(group.changed == {} for group in groups)
+        ):
             return
         now_us = kernel.now_us
         if now_us % SECOND_US == 0 and now_us > self._last_us:
             self._last_us = now_us
-            samples = []
+            alive = set(groups)
+            samples = [
+                silence(host, now_us) for group in self._heard if group not in alive for host in group.nodes
+            ]
+            self._heard = groups
             for group in groups:
                 if group.changed != {}:
                     samples += group.samples(now_us, group.changed)

@@ -51,6 +51,11 @@ class Sample(Struct, gc=False):
     tasks: int
 
 
+def silence(host: str, at_us: int) -> Sample:
+    """Stands for an agent that has stopped reporting."""
+    return Sample(host, at_us, None, 1.0, 0, 0, 0, 0)
+
+
 class Samples(Message):
     """One second's samples. An agent that is left out is as it was."""
 

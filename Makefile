@@ -1,0 +1,41 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test test-system check stubs bench clean
+
+demo: .venv/installed
+	$(BIN)/mesowatt demo
+
+test: .venv/installed-dev
+	$(BIN)/pytest -n 2 -m "not system"
+
+# Tests that are long, or need Chromium, Mosquitto, sshd or root. .ci/run sets those up.
+test-system: .venv/installed-dev
+	$(BIN)/pytest -m system
+
+check: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/python protos/generate.py --check
+
+stubs: .venv/installed-dev
+	$(BIN)/python protos/generate.py
+
+bench: .venv/installed-dev
+	$(BIN)/python benchmarks/speed.py
+
+clean:
+	rm -rf .venv dist .mypy_cache .pytest_cache .ruff_cache .import_linter_cache .hypothesis
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable .
+	touch $@
+
+.venv/installed-dev: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[dev]"
+	touch $@ .venv/installed

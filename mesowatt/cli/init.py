@@ -1,0 +1,36 @@
+"""`mesowatt init`."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from mesowatt import example
+from mesowatt_core.errors import InputError
+
+
+def init(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="It is made if it is not there.")],
+    force: Annotated[bool, typer.Option("--force", help="Overwrite files of the same names.")] = False,
+) -> None:
+    """Write a workload, a cluster and a policy to start from."""
+    sources = (example.WORKLOAD, example.CLUSTER, example.POLICY)
+    workload, cluster, policy = copies = [folder / source.name for source in sources]
+    if not force and (taken := next((copy for copy in copies if copy.exists()), None)):
+        raise InputError(f"{taken} exists; choose another folder, or overwrite it with --force")
+    folder.mkdir(parents=True, exist_ok=True)
+    for source, copy in zip(sources, copies, strict=True):
+        copy.write_bytes(source.read_bytes())
+    command = [
+        "mesowatt",
+        "simulate",
+        workload,
+        "--cluster",
+        cluster,
+        "--plugin",
+        policy,
+        "-p",
+        "longest-first",
+    ]
+    print(f"Wrote {workload}, {cluster} and {policy}. Try:\n\n  {shlex.join(map(str, command))}")

@@ -1,0 +1,82 @@
+import pytest
+
+from mesowatt_agents.machine import AgentGroup
+from mesowatt_core.cluster import AgentSpec
+from mesowatt_core.machine import LOCAL, MASTER, Connected, Disconnected
+from mesowatt_core.messages.agent import AgentReport, KillTasks, Registered, RunJob, TaskUpdate
+from mesowatt_core.messages.common import Acknowledge, State, Task
+from mesowatt_core.messages.local import Exited, MeterReading, Spawn, Spawned
+from mesowatt_core.resources import Resources
+from mesowatt_core.units import SECOND_US as S
+
+TASK = Task("a", Resources(cpus=1000), duration_us=100 * S)
+RUN = RunJob(1, ["t"], [TASK], cmd="true")
+STARTED = AgentReport(1, [TaskUpdate(["t"], State.RUNNING, 0)])
+
+
+def tell(group, seconds, *messages):
+    return group.step(round(seconds * S), [(MASTER, messages)])
+
+
+def registered(**more):
+    group = AgentGroup([AgentSpec(name="a", cpus=2000, mem=0)], "first", **more)
+    tell(group, 0, Connected(), Registered())
+    return group
+
+
+def test_an_unacknowledged_update_is_sent_again_after_10_s_and_then_20():
+    """Mesos's RetryStatusUpdate."""
+    group = registered()
+    step = tell(group, 0, RUN)
+    assert (step.messages, step.wake_us) == ({MASTER: [STARTED]}, 10 * S)
+    step = tell(group, 10)
+    assert (step.messages, step.wake_us) == ({MASTER: [STARTED]}, 30 * S)
+    step = tell(group, 11, Acknowledge(1), Acknowledge(1))
+    assert (step.messages, step.wake_us) == ({}, 100 * S)
+
+
+def test_a_late_driver_changes_no_duration():
+    group = registered()
+    tell(group, 0, RUN)
+    step = tell(group, 103)
+    assert step.messages[MASTER][-1].updates == [TaskUpdate(["t"], State.FINISHED, 100 * S)]
+
+
+def test_a_repeated_command_starts_nothing_even_after_the_task_has_ended():
+    group = registered()
+    tell(group, 0, RUN)
+    tell(group, 100, Acknowledge(1))
+    assert tell(group, 101, Acknowledge(2), RUN).messages == {}
+
+
+def test_what_happened_while_the_master_was_away_is_told_on_return():
+    group = registered()
+    tell(group, 0, RUN)
+    tell(group, 1, Acknowledge(1), Disconnected())
+    assert tell(group, 100).messages == {}
+    [register] = tell(group, 200, Connected()).messages[MASTER]
+    assert (register.next_seq, register.running, register.ended, register.restarted) == (2, [], ["t"], False)
+    finished = AgentReport(2, [TaskUpdate(["t"], State.FINISHED, 100 * S)])
+    assert tell(group, 200, Registered()).messages == {MASTER: [finished]}
+
+
+@pytest.mark.parametrize(
+    ("killed", "exit_status", "state"), [(False, 0, "finished"), (False, 3, "failed"), (True, 0, "killed")]
+)
+def test_a_real_command_ends_when_its_process_does(killed, exit_status, state):
+    group = registered(executor="process")
+    assert tell(group, 0, RUN).messages == {LOCAL: [Spawn("t", TASK, "", "true")]}
+    assert tell(group, 0, Spawned("t")).messages == {MASTER: [STARTED]}
+    assert tell(group, 1, Acknowledge(1)).wake_us is None  # its duration means nothing
+    if killed:
+        assert tell(group, 500, KillTasks(["t"])).messages == {LOCAL: [KillTasks(["t"])]}
+    [report] = tell(group, 501, Exited("t", exit_status)).messages[MASTER]
+    assert report.updates == [TaskUpdate(["t"], state, 501 * S, "", exit_status)]
+
+
+def test_a_meter_gives_the_mean_draw_between_readings():
+    group = registered(measured=True)
+    tell(group, 1, MeterReading("a", 5000))
+    tell(group, 3, MeterReading("a", 5100))
+    [change] = tell(group, 4, MeterReading("a", 5180)).messages[MASTER][0].power
+    assert (change.at_us, change.watts, change.energy_j) == (3 * S, 80_000, 100)

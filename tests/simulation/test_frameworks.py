@@ -1,0 +1,67 @@
+"""Several frameworks in one run."""
+
+import json
+from collections import Counter
+
+import pytest
+
+from mesowatt import InputError
+from mesowatt_core import events
+from tests.support import only, simulated
+
+
+@pytest.fixture
+def frameworks(tmp_path):
+    def write(**given):
+        text = ""
+        for name, (jobs, settings) in given.items():
+            (tmp_path / f"{name}.json").write_text(json.dumps([{"name": "j", "duration": 100} | jobs]))
+            text += f'[[frameworks]]\nname = "{name}"\nworkload = "{name}.json"\n{settings}\n'
+        (tmp_path / "all.toml").write_text(text)
+        return tmp_path / "all.toml"
+
+    return write
+
+
+def launched_at(trace, t):
+    return Counter(line.framework for line in only(trace, events.TaskLaunched) if line.t == t)
+
+
+def test_the_example_of_the_drf_paper(frameworks):
+    both = frameworks(A=({"cpu": 1, "ram": 4, "inst": 9}, ""), B=({"cpu": 3, "ram": 1, "inst": 9}, ""))
+    trace = simulated(both, [{"name": "a", "cpus": 9, "mem": 18}], policy="first-fit:refuse=0")
+    assert launched_at(trace, 0) == {"A": 3, "B": 2}
+
+
+def test_weights_divide_the_cluster_for_as_long_as_both_have_work(frameworks):
+    jobs = {"cpu": 1, "ram": 1, "inst": 30}
+    both = frameworks(light=(jobs, 'policy = "fcfs"'), heavy=(jobs, "weight = 2"))
+    trace = simulated(both, [{"name": "a", "count": 6, "cpus": 1, "mem": 1}])
+    assert launched_at(trace, 0) == launched_at(trace, 300) == {"light": 2, "heavy": 4}
+    assert trace[-1].t == 1000  # 60 jobs on 6 agents, with no gaps
+
+
+def test_two_frameworks_of_wide_jobs_do_not_deadlock(frameworks):
+    jobs = {"cpu": 1, "ram": 1, "units": 2, "inst": 2}
+    trace = simulated(
+        frameworks(a=(jobs, ""), b=(jobs, "")),
+        [{"name": "h", "count": 2, "cpus": 1, "mem": 1}],
+        policy="easy",
+    )
+    assert [line.framework for line in only(trace, events.JobEnded)] == ["a", "b", "a", "b"]
+
+
+def test_offers_that_nobody_can_use_do_not_bounce(frameworks):
+    jobs = {"cpu": 2, "ram": 1, "inst": 2, "duration": 1e6}
+    trace = simulated(frameworks(a=(jobs, ""), b=(jobs, "")), [{"name": "h", "cpus": 3, "mem": 9}])
+    assert trace[-1].t == 4e6
+    assert len(only(trace, events.OffersMade)) < 30
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [("wieght = 2", "framework 1: unknown key 'wieght'; did you mean 'weight'"), ("weight = 0", "weight")],
+)
+def test_a_bad_entry_is_refused(frameworks, settings, cause):
+    with pytest.raises(InputError, match=cause):
+        simulated(frameworks(a=({"cpu": 1, "ram": 1}, settings)), [{"name": "h", "cpus": 1, "mem": 1}])
