@@ -180,12 +180,14 @@ class SetCaps(_message.Message):
     def __init__(self, serial: _Optional[int] = ..., watts: _Optional[_Mapping[str, int]] = ...) -> None: ...
 
 class AddInstance(_message.Message):
-    __slots__ = ("agent", "ready_us")
+    __slots__ = ("agent", "ready_us", "launched_us")
     AGENT_FIELD_NUMBER: _ClassVar[int]
     READY_US_FIELD_NUMBER: _ClassVar[int]
+    LAUNCHED_US_FIELD_NUMBER: _ClassVar[int]
     agent: _common_pb2.AgentSpec
     ready_us: int
-    def __init__(self, agent: _Optional[_Union[_common_pb2.AgentSpec, _Mapping]] = ..., ready_us: _Optional[int] = ...) -> None: ...
+    launched_us: int
+    def __init__(self, agent: _Optional[_Union[_common_pb2.AgentSpec, _Mapping]] = ..., ready_us: _Optional[int] = ..., launched_us: _Optional[int] = ...) -> None: ...
 
 class RemoveInstance(_message.Message):
     __slots__ = ("host",)

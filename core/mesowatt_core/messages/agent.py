@@ -67,7 +67,7 @@ class AgentReport(Message):
 class Registered(Message):
     """Sent once the run's clock is going."""
 
-    at_us: int = 0
+    at_us: int = 0  # since when the master has counted the idle draw of agents that have never reported
 
 
 class RunJob(Message):
@@ -96,6 +96,7 @@ class SetCaps(Message):
 class AddInstance(Message):
     agent: AgentSpec
     ready_us: int  # its tasks stay staging until then
+    launched_us: int = 0
 
 
 class RemoveInstance(Message):
