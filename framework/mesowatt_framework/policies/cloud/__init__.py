@@ -1,0 +1,1 @@
+"""`cheapest`, the policy for elastic clusters. docs/cloud.md gives its rules."""

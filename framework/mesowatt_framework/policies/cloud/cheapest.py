@@ -1,0 +1,143 @@
+"""When a job goes to the cloud. The fleet says where."""
+
+from collections import deque
+from heapq import heappop, heappush
+
+from mesowatt_core.errors import InputError
+from mesowatt_core.jobs import JobSpec
+from mesowatt_core.machine import earliest
+from mesowatt_core.units import SECOND_US
+from mesowatt_framework.policies.cloud.fleet import Fleet
+from mesowatt_framework.policies.cloud.premises import Premises
+from mesowatt_framework.policy import Policy, QueuePolicy
+from mesowatt_framework.queue import Entry
+from mesowatt_framework.registry import build_policy, register
+from mesowatt_framework.view import View
+
+_FIRST_OFFERS_US = SECOND_US  # how long jobs wait, at the start, for the agents' first offers
+
+
+@register("cheapest")
+class Cheapest(Policy):
+    """Rent the cheapest instance that holds a job; `queue` runs the on-premises agents, if there are any.
+
+    A job for the cloud is first due, then perhaps in the batch, then in the line, and then booked.
+    """
+
+    whole_pool = True
+
+    def __init__(self, queue: str = "fcfs") -> None:
+        discipline = build_policy(queue)
+        if not isinstance(discipline, QueuePolicy):
+            raise InputError(f"queue={queue}: that is not a queue; write one such as fcfs or easy+best-fit")
+        self._discipline = discipline
+        self._due: list[tuple[int, int, int, Entry]] = []  # a heap, by when they may leave the premises
+        self._batch: list[Entry] = []  # for the next tick
+        self._line: deque[Entry] = deque()  # only max_instances keeps a job here
+        self._tick_us: int | None = None
+        self._alarm_us = 0
+
+    def prepare(self, view: View) -> None:
+        if view.elastic is None:
+            raise InputError("it rents instances, so the cluster file needs an [elastic] section")
+        self._view, self._elastic = view, view.elastic
+        self._interval_us = view.elastic.batch_interval_us if view.elastic.share else 0
+        self._fleet = Fleet(view, view.elastic)
+        on_premises = any(not host.spec.instance_type for host in view.pool)
+        self._premises = Premises(view, self._discipline, self._turned_away) if on_premises else None
+        self._hold_until_us = view.now_us + _FIRST_OFFERS_US if on_premises else 0
+
+    def schedule(self, view: View) -> None:
+        if self._tick_us is not None and self._tick_us < view.now_us and not self._batch:
+            self._tick_us = None  # it found no jobs, so nobody was woken for it
+        if view.grown:
+            self._hold_until_us = 0
+        for entry in reversed(self._fleet.catch_up()):
+            self._line.appendleft(entry)
+            self._show(entry)
+        for entry in view.arrived:
+            self._admit(entry)
+        if self._premises:
+            self._premises.first_pass()
+        self._drain_line()
+        while self._due and max(self._due[0][0], self._hold_until_us) <= view.now_us:
+            self._burst(heappop(self._due)[-1])
+        if self._tick_us is not None and self._tick_us <= view.now_us:
+            self._tick()
+        self._set_alarm()
+
+    def why_unplaced(self, job: JobSpec, view: View) -> str:
+        if self._premises and not self._fleet.prices.quote(job):
+            reason = self._discipline.why_unplaced(job, self._premises) or "no agent came free for it"
+            return f"it fits no instance type, and {reason}"
+        return ""
+
+    def _admit(self, entry: Entry) -> None:
+        self._show(entry)
+        if not (self._premises and self._premises.could_hold(entry.job)):
+            self._turned_away(entry, "it fits no agent")
+        elif self._fleet.prices.quote(entry.job):
+            self._due_at(entry, entry.job.submit_us + self._elastic.burst_after_us)
+
+    def _turned_away(self, entry: Entry, reason: str) -> None:
+        """The premises will never run it, so it has no cause to wait for them."""
+        if self._fleet.prices.quote(entry.job):
+            self._due_at(entry, entry.job.submit_us)
+        else:
+            self._view.give_up(entry, f"{reason}, and no instance type holds it")
+
+    def _due_at(self, entry: Entry, time_us: int) -> None:
+        heappush(self._due, (time_us, entry.job.submit_us, entry.index, entry))
+
+    def _burst(self, entry: Entry) -> None:
+        if not self._fleet.unbooked(entry):
+            return
+        if not self._interval_us:
+            self._line.append(entry)
+            if len(self._line) == 1:
+                self._drain_line()
+        elif self._line or not self._book(entry, may_rent=False):
+            self._batch.append(entry)
+            if self._tick_us is None:
+                self._tick_us = self._view.now_us + self._interval_us
+
+    def _tick(self) -> None:
+        found = [entry for entry in self._batch if self._fleet.unbooked(entry)]
+        self._batch = []
+        self._tick_us = self._view.now_us + self._interval_us if found else None
+        self._line += sorted(found, key=self._is_spot)
+        self._drain_line()
+
+    def _is_spot(self, entry: Entry) -> bool:
+        quote = self._fleet.prices.quote(entry.job)
+        return quote is not None and quote.rental.spot
+
+    def _drain_line(self) -> None:
+        """Strictly in order: later jobs could keep every instance alive, and the first would wait for ever."""
+        while self._line and self._book(self._line[0], may_rent=True):
+            self._line.popleft()
+
+    def _book(self, entry: Entry, may_rent: bool) -> bool:
+        """Returns whether all of the entry's waiting jobs now have a place."""
+        while self._fleet.unbooked(entry) > 0:
+            if not self._fleet.book(entry, may_rent):
+                return False
+            if self._premises:
+                self._show(entry)
+                self._premises.another_pass()
+        return True
+
+    def _show(self, entry: Entry) -> None:
+        if self._premises:
+            self._premises.show(entry, self._fleet.unbooked(entry))
+
+    def _set_alarm(self) -> None:
+        """One at a time, since the framework looks through all that are set in every step."""
+        now_us, due = self._view.now_us, self._due
+        while due and not self._fleet.unbooked(due[0][-1]):
+            heappop(due)
+        burst_us = max(due[0][0], self._hold_until_us, now_us + 1) if due else None
+        next_us = earliest(burst_us, self._tick_us if self._batch else None)
+        if next_us is not None and not now_us < self._alarm_us <= next_us:
+            self._alarm_us = next_us
+            self._view.wake_at(next_us)

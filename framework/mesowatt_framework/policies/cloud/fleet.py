@@ -1,0 +1,169 @@
+"""The framework's instances, and the jobs that are booked on them.
+
+A job is booked as soon as its place is chosen, even on an instance that the master has yet to grant, so that
+the next job sees what is left. It is launched once all of its place is on offer.
+"""
+
+from collections import Counter
+from typing import NamedTuple
+
+from mesowatt_core.cluster import Elastic
+from mesowatt_core.jobs import JobSpec
+from mesowatt_core.resources import Resources
+from mesowatt_framework.host import Host
+from mesowatt_framework.policies.cloud.prices import Prices, Quote
+from mesowatt_framework.policies.cloud.vacancies import Instance, Vacancies
+from mesowatt_framework.pool import Slot
+from mesowatt_framework.queue import Entry
+from mesowatt_framework.running import RunningJob
+from mesowatt_framework.view import View
+
+
+class Berth(NamedTuple):
+    """Some of a job's units on one instance."""
+
+    instance: Instance
+    units: int
+    need: Resources
+
+
+class Booking(NamedTuple):
+    entry: Entry
+    berths: list[Berth]
+    why: str
+
+
+class Fleet:
+    def __init__(self, view: View, elastic: Elastic) -> None:
+        self.prices = Prices(elastic, view.pool.rules)
+        self._view = view
+        self._elastic = elastic
+        self._vacancies = {False: Vacancies(), True: Vacancies()}  # by whether they are spot
+        self._changed = view.pool.watch()
+        self._alive: set[Host] = set()  # other frameworks' too, since the limit is the cluster's
+        self._own: dict[Host, Instance] = {}
+        self._requested: dict[int, Instance] = {}
+        self._bookings: list[Booking] = []
+        self._booked: Counter[Entry] = Counter()
+        self._running: dict[RunningJob, list[Berth]] = {}
+        for job in view.running.values():
+            self._adopt(job)
+
+    def unbooked(self, entry: Entry) -> int:
+        """How many of the entry's waiting jobs have no place yet."""
+        return entry.pending - self._booked.get(entry, 0)
+
+    def catch_up(self) -> list[Entry]:
+        """Take in the news and launch what can be. Returns an entry for each booking that fell through."""
+        view = self._view
+        for job in view.ended:
+            self._release(self._running.pop(job, []))
+        for number, granted in view.instances.items():
+            instance = self._requested.pop(number)
+            if granted:
+                instance.host, self._own[granted] = granted, instance
+            else:
+                self._end(instance)
+        for host in self._changed:
+            if host.name not in view.pool.hosts:
+                self._alive.discard(host)
+                if host in self._own:
+                    self._end(self._own.pop(host))
+            elif host.spec.instance_type:
+                self._alive.add(host)
+        self._changed.clear()
+        return self._settle_bookings()
+
+    def book(self, entry: Entry, may_rent: bool) -> bool:
+        """Find a place for one of the entry's jobs, which some type must hold. Returns whether there was one."""
+        job = entry.job
+        quote = self.prices.quote(job)
+        assert quote is not None
+        places = self._shared_places(job, quote.rental.spot)
+        why = "the cheapest per core that has room, then the fullest"
+        if left := job.units - sum(units for _, units in places):
+            quote = self.prices.quote_part(job, left, quote.rental.spot)
+            if not (may_rent and quote and self._within_limit(quote)):
+                return False
+            places += [
+                (self._rent(quote), min(rest, quote.units_each)) for rest in range(left, 0, -quote.units_each)
+            ]
+            why = f"the cheapest type that holds it: {quote.rental}" if self._view.explaining else ""
+        berths = [
+            Berth(each, units, each.rental.model.need(job, units, free=each.free)) for each, units in places
+        ]
+        self._hold(berths)
+        booking = Booking(entry, berths, why)
+        if not self._launch(booking):
+            self._bookings.append(booking)
+            self._booked[entry] += 1
+        return True
+
+    def _shared_places(self, job: JobSpec, spot: bool) -> list[tuple[Instance, int]]:
+        places, left = [], job.units
+        for instance in self._vacancies[spot].candidates(job):
+            if units := min(instance.room(job), left):
+                places.append((instance, units))
+                left -= units
+                if not left:
+                    break
+        return places
+
+    def _within_limit(self, quote: Quote) -> bool:
+        most = self._elastic.max_instances
+        return most is None or len(self._alive) + len(self._requested) + quote.instances <= most
+
+    def _rent(self, quote: Quote) -> Instance:
+        instance = Instance(quote.rental)
+        self._requested[self._view.request_instance(quote.rental.kind, quote.rental.spot)] = instance
+        return instance
+
+    def _settle_bookings(self) -> list[Entry]:
+        bookings, self._bookings, fell_through = self._bookings, [], []
+        self._booked.clear()
+        for booking in bookings:
+            if any(berth.instance.ended for berth in booking.berths) or not booking.entry.pending:
+                self._release(booking.berths)
+                fell_through.append(booking.entry)
+            elif not self._launch(booking):
+                self._bookings.append(booking)
+                self._booked[booking.entry] += 1
+        return fell_through
+
+    def _launch(self, booking: Booking) -> bool:
+        job, slots = booking.entry.job, []
+        for instance, units, need in booking.berths:
+            if instance.host is None or not instance.host.free.covers(need):
+                return False
+            devices = [device for device, held in enumerate(need.gpus) for _ in range(held // job.gpu_share)]
+            slots.append(Slot(instance.host, units, tuple(devices)))
+        self._running[self._view.launch(booking.entry, slots, why=booking.why)] = booking.berths
+        return True
+
+    def _adopt(self, job: RunningJob) -> None:
+        """A job that an earlier process of this framework launched."""
+        berths = self._running[job] = []
+        for host, task in job.parts.values():
+            if rental := self.prices.rentals.get((host.spec.instance_type, host.spec.spot)):
+                instance = self._own.setdefault(host, Instance(rental))
+                instance.host = host
+                berths.append(Berth(instance, task.units, task.resources))
+        self._hold(berths)
+
+    def _hold(self, berths: list[Berth]) -> None:
+        for instance, _, need in berths:
+            instance.free -= need
+            self._relist(instance)
+
+    def _release(self, berths: list[Berth]) -> None:
+        for instance, _, need in berths:
+            instance.free += need
+            self._relist(instance)
+
+    def _end(self, instance: Instance) -> None:
+        instance.ended = True
+        self._relist(instance)
+
+    def _relist(self, instance: Instance) -> None:
+        if self._elastic.share:
+            self._vacancies[instance.rental.spot].update(instance)

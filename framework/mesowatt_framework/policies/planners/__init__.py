@@ -1,0 +1,1 @@
+"""Planners for moldable tasks on the cores and GPUs of one agent. docs/moldable.md describes them."""

@@ -1,0 +1,153 @@
+"""The planners, as policies. Each plans all the jobs that wait as one batch."""
+
+from importlib import import_module
+from typing import ClassVar, get_args
+
+from mesowatt_core.errors import InputError
+from mesowatt_core.units import MILLI, SECOND_US
+from mesowatt_framework.policies.planners.approx2 import plan_within_2
+from mesowatt_framework.policies.planners.approx32 import fits_the_shelves, plan_within_3_2
+from mesowatt_framework.policies.planners.bounds import Relaxation, lower_bound
+from mesowatt_framework.policies.planners.executor import Executor
+from mesowatt_framework.policies.planners.heft import Mode, Order, plan_earliest_end
+from mesowatt_framework.policies.planners.problem import Moldable, Plan, Problem
+from mesowatt_framework.policies.planners.search import improve
+from mesowatt_framework.policies.planners.translate import moldable, only_agent, why_not_monotone
+from mesowatt_framework.policy import Policy
+from mesowatt_framework.queue import Entry
+from mesowatt_framework.registry import register
+from mesowatt_framework.view import View
+
+_INSTEAD = "moldable-search and heft can plan it"
+
+
+class Planner(Policy):
+    whole_pool = True
+    MOST_JOBS: ClassVar[int] = 20_000
+
+    def plan(self, problem: Problem, view: View) -> Plan:
+        raise NotImplementedError
+
+    def objection(self, task: Moldable) -> str:
+        """Why it cannot plan the task, in words that follow the job's name."""
+        return ""
+
+    def prepare(self, view: View) -> None:
+        self._host = only_agent(view)
+        if (jobs := sum(entry.job.count for entry in view.queue.entries)) > self.MOST_JOBS:
+            raise InputError(f"it plans at most {self.MOST_JOBS:,} jobs, and the workload has {jobs:,}")
+        self._tasks: dict[Entry, Moldable] = {}
+        for entry in view.queue.entries:
+            if task := moldable(entry.job, self._host):
+                if objection := self.objection(task):
+                    raise InputError(f"job {entry.job.name!r} {objection}; {_INSTEAD}")
+                self._tasks[entry] = task
+        self._executor = Executor(view, self._host)
+        self._bounds_recorded = False
+
+    def schedule(self, view: View) -> None:
+        for entry in view.arrived:
+            if entry not in self._tasks:
+                view.give_up(entry, "a planner hands out whole cores, and the agent has too few of those")
+        self._executor.note_ends()
+        self._executor.launch_ready()
+        if view.queue and not self._executor.waiting:
+            self._plan_batch(view)
+            self._executor.launch_ready()
+
+    def _plan_batch(self, view: View) -> None:
+        batch = [
+            entry for entry in sorted(view.queue, key=lambda each: each.index) for _ in range(entry.pending)
+        ]
+        plan = self.plan(self._problem(batch), view)
+        figures: dict[str, float] = {"makespan": self._executor.add(plan, batch) - view.now_us}
+        if plan.guess is not None:
+            figures["lambda"] = plan.guess
+        if not self._bounds_recorded:
+            figures |= self._bounds()
+            self._bounds_recorded = True
+        view.record(**{name: micros / SECOND_US for name, micros in figures.items()})
+        view.explain(f"planned {len(batch)} jobs, to end in {figures['makespan'] / SECOND_US:.10g} s")
+
+    def _bounds(self) -> dict[str, float]:
+        """Of the whole workload, from its first arrival. A batch's own would flatter the ratio to them."""
+        problem = self._problem([entry for entry in self._tasks for _ in range(entry.job.count)])
+        first_us = min(entry.job.submit_us for entry in self._tasks)
+        last_us = max(entry.job.submit_us + task.best_time for entry, task in self._tasks.items())
+        strong_us = max(Relaxation(problem).bound(), last_us - first_us)
+        return {"lower_bound": lower_bound(problem), "strong_lower_bound": strong_us}
+
+    def _problem(self, jobs: list[Entry]) -> Problem:
+        return Problem(
+            [self._tasks[entry] for entry in jobs], self._host.total.cpus // MILLI, self._host.spec.gpus
+        )
+
+
+class _Guaranteed(Planner):
+    def objection(self, task: Moldable) -> str:
+        cause = why_not_monotone(task)
+        return cause and f"has non-monotone times, which void the guarantee: {cause}"
+
+
+@register("moldable-2")
+class Within2(_Guaranteed):
+    """Plan moldable tasks on cores and GPUs, to end within 2λ."""
+
+    def plan(self, problem: Problem, view: View) -> Plan:
+        return plan_within_2(problem)
+
+
+@register("moldable-1.5")
+class Within32(_Guaranteed):
+    """Plan moldable tasks on cores and GPUs with an integer program, to end within 1.5λ."""
+
+    MOST_JOBS = 5_000
+
+    def __init__(self) -> None:
+        import_module("highspy")  # before the clock of a live run starts
+
+    def objection(self, task: Moldable) -> str:
+        if not fits_the_shelves(task):
+            return "has no shape of one core, which this planner needs in order to stack short tasks"
+        return super().objection(task)
+
+    def plan(self, problem: Problem, view: View) -> Plan:
+        return plan_within_3_2(problem)
+
+
+@register("heft")
+class Heft(Planner):
+    """Put each moldable task in turn where it ends first: on a GPU, or on one core (seq) or all (par)."""
+
+    order: Order = "lpt"
+    mode: Mode = "seq"
+
+    def plan(self, problem: Problem, view: View) -> Plan:
+        return plan_earliest_end(problem, self.order, self.mode)
+
+
+@register("moldable-search")
+class Search(Planner):
+    """Improve the best of the other planners' plans by a seeded local search of `steps` steps a batch."""
+
+    _STEPS_PER_TASK = 1_000  # by default, up to the next figure
+    _MOST_STEPS = 150_000
+    _MOST_FOR_THE_PROGRAM = 300  # beyond so many tasks, moldable-1.5 takes longer than the search
+
+    def __init__(self, steps: int | None = None) -> None:
+        if steps is not None and steps < 0:
+            raise InputError("steps must be zero or more")
+        self._steps = steps
+
+    def plan(self, problem: Problem, view: View) -> Plan:
+        tasks = problem.tasks
+        plans = [plan_within_2(problem)]
+        plans += [
+            plan_earliest_end(problem, order, mode) for order in get_args(Order) for mode in get_args(Mode)
+        ]
+        if 1 < len(tasks) <= self._MOST_FOR_THE_PROGRAM and all(map(fits_the_shelves, tasks)):
+            plans.append(plan_within_3_2(problem))
+        steps = (
+            min(self._STEPS_PER_TASK * len(tasks), self._MOST_STEPS) if self._steps is None else self._steps
+        )
+        return improve(problem, min(plans, key=lambda plan: plan.makespan), steps, view.random)
