@@ -33,7 +33,7 @@ class Log:
         self._console = structlog.dev.ConsoleRenderer(colors=False, sort_keys=False)
         self._encode = msgspec.json.Encoder(enc_hook=str).encode
         stamp = [structlog.processors.TimeStamper("iso")] if live else []
-        self._processors = [structlog.processors.add_log_level, *stamp, self._write]
+        self._processors: list[Any] = [structlog.processors.add_log_level, *stamp, self._write]
         self.logger: Any = structlog.wrap_logger(structlog.ReturnLogger(), self._processors).bind()
 
     def install(self) -> None:

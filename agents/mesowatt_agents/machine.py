@@ -243,6 +243,7 @@ class AgentGroup:
     def _on_add_instance(self, added: wire.AddInstance) -> None:
         if added.agent.name not in self.nodes:
             node = self.nodes[added.agent.name] = Node(added.agent, False, added.ready_us)
+            node.idle_since(min(self._now_us, added.launched_us))
             self._unsettled[node] = None
 
     def _on_remove_instance(self, removed: wire.RemoveInstance) -> None:
@@ -289,11 +290,9 @@ class AgentGroup:
         self._step.log("info", "registered", agents=len(self.nodes))
         if not self._ever_registered:
             self._ever_registered = True
-            # Idle draw counts from the registration, not from when word of it arrived.
-            now_us, self._now_us = self._now_us, min(self._now_us, registered.at_us)
-            self._unsettled |= dict.fromkeys(self.nodes.values())
-            self._settle()
-            self._advance(now_us)
+            for node in self.nodes.values():
+                node.idle_since(min(self._now_us, registered.at_us))
+                self._unsettled[node] = None
 
     def _on_disconnected(self, _: Disconnected) -> None:
         self._registered = False

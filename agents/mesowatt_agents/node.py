@@ -87,6 +87,11 @@ class Node:
             return [task for task in affected if task.started and task.run_at(1.0, now_us)]
         return [task for task in affected if task.started and task.run_at(self._speed(task), now_us)]
 
+    def idle_since(self, at_us: int) -> None:
+        """The draw that the master wrote down when it enrolled the agent."""
+        if self._modelled and not self._measured:
+            self._draw = PowerChange(self.spec.name, at_us, self.spec.idle_watts, 0.0)
+
     def modelled_change(self, now_us: int) -> PowerChange | None:
         """The new draw, if the model's figures have changed."""
         if not self._modelled or self._measured:

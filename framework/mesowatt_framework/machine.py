@@ -20,6 +20,7 @@ from mesowatt_framework.ledger import Ledger
 from mesowatt_framework.narrator import Narrator
 from mesowatt_framework.policy import QueuePolicy
 from mesowatt_framework.pool import Pool
+from mesowatt_framework.stall import why_stalled
 from mesowatt_framework.view import Decisions, View
 
 
@@ -292,21 +293,8 @@ class Framework:
     def _on_stalled(self, stalled: wire.Stalled) -> None:
         if self._said_waiting_at is None or not self._subscribed:
             return
-        view = self._view
-        gone = set(stalled.unreachable)
-        reachable = Capacity(
-            (host for host in self._pool if host.name not in gone), view.elastic, self._pool.rules
-        )
-        # Jobs that lost their agents go first, since they may be all that holds up the rest.
-        reasons = {
-            entry: f"without the agents that are unreachable, {reason}"
-            for entry in (view.queue if gone else ())
-            if (reason := reachable.why_never(entry.job))
-        }
         with blamed_on(self._what):
-            for entry in () if reasons else view.queue:
-                reason = self.config.policy.why_unplaced(entry.job, view) or "nothing more will become free"
-                reasons[entry] = f"{self._what} did not place it: {reason}"
+            reasons = why_stalled(self._view, self.config.policy, self._what, set(stalled.unreachable))
         for entry, reason in reasons.items():
             self._ledger.unplace(entry, reason)
         self._pass_due, self._said_waiting_at = True, None

@@ -91,7 +91,11 @@ class Queue:
         entries = [entry for entry in self.entries if where is None or where(entry.job)]
         if key:
             entries.sort(key=lambda entry: key(entry.job))
-        order = Order(entries[::-1] if reverse else entries, self._least_need)
+        return self.order_of(entries[::-1] if reverse else entries)
+
+    def order_of(self, entries: list[Entry]) -> Order:
+        """A live order of just these entries, as they are listed."""
+        order = Order(entries, self._least_need)
         self._orders = [kept for kept in self._orders if kept()] + [ref(order)]
         return order
 

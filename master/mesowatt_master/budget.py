@@ -44,6 +44,26 @@ def share_out(room: int, demands: dict[AgentRecord, int]) -> dict[AgentRecord, i
     return limits
 
 
+def with_spare(room: int, limits: dict[AgentRecord, int]) -> dict[AgentRecord, int]:
+    """What no demand needs goes to the busy agents that even a cap above their demand would slow."""
+    spare = room - sum(limits.values())
+    if spare <= 0:
+        return limits
+    wants = {
+        agent: (agent.spec.watts or 0) - limit for agent, limit in limits.items() if _feels_any_cap(agent)
+    }
+    wanted = sum(want for want in wants.values() if want > 0)
+    return limits | {
+        a: limits[a] + min(want, spare * want // wanted) for a, want in wants.items() if want > 0
+    }
+
+
+def _feels_any_cap(agent: AgentRecord) -> bool:
+    """A real machine's demand is only a guess, and a job with bursts asks for more than its mean."""
+    real = agent.link is not None and agent.link.measured
+    return any(real or record.attempt.launch.burst is not None for record in agent.tasks.values())
+
+
 class Budget:
     def __init__(self, world: World, jobs: Jobs, watts: int) -> None:
         self.unsettled = True  # something has changed since the last balance
@@ -70,7 +90,8 @@ class Budget:
         demands = {agent: agent.load.demand(agent.spec) for agent in self._active if agent.available}
         admitted, blocked = self._admit(room, demands)
         self._active |= dict.fromkeys(demands)
-        caps = {agent: agent.spec.idle_watts + limit for agent, limit in share_out(room, demands).items()}
+        limits = with_spare(room, share_out(room, demands))
+        caps = {agent: agent.spec.idle_watts + limit for agent, limit in limits.items()}
         self._move_towards(caps)
         for attempt in admitted:
             if all(record.agent.cap_watts == caps[record.agent] for record in attempt.tasks.values()):
@@ -87,7 +108,7 @@ class Budget:
     def _admit(self, room: int, demands: dict[AgentRecord, int]) -> tuple[list[Attempt], Attempt | None]:
         """Add held launches to the demands, in order, while the deepest caps would still fit."""
         floor = sum(map(least_supplied, demands.values()))
-        admitted = []
+        admitted: list[Attempt] = []
         for attempt in self._jobs.held_back:
             records = attempt.tasks.values()
             if not all(record.agent.available for record in records):

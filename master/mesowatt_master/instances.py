@@ -107,7 +107,7 @@ class Instances:
             cross_family_plan=kind.cross_family_plan,
         )
         world.step.events.append(line)
-        world.step.send(link.peer, AddInstance(spec, agent.ready_us))
+        world.step.send(link.peer, AddInstance(spec, agent.ready_us, world.now_us))
         for other in world.frameworks.values():
             world.tell(other, AgentAdded(spec, agent.ready_us, request.serial if other is framework else 0))
         self._allocator.reserve(agent, framework)

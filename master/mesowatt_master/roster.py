@@ -50,8 +50,9 @@ class Roster:
         world.links[peer] = link
         if register.hosts_instances:
             world.provider = link
+        registered = Registered(world.now_us)
         if world.started:
-            world.step.send(peer, Registered(world.now_us))
+            world.step.send(peer, registered)
         returning = []
         for spec in register.agents:
             if spec.name in world.agents:
@@ -61,6 +62,8 @@ class Roster:
             else:
                 self.add(spec, link)
         self._welcome_back(returning, link, register)
+        if register.restarted:  # the word that it was registered may have been lost once already
+            registered.at_us = min([world.now_us, *(a.drawn_us for a in returning if a.watts is not None)])
         if register.hosts_instances:
             self.vanished += [agent for agent in world.absent if agent.spec.instance_type and not agent.link]
         world.step.log("info", "agents registered", count=len(register.agents), total=len(world.agents))
@@ -86,7 +89,7 @@ class Roster:
         for agent in ordered:
             self._enrol(agent)
         for peer in world.links:
-            world.step.send(peer, Registered(0))
+            world.step.send(peer, Registered(world.now_us))
 
     def remove(self, agent: AgentRecord) -> None:
         """For an instance, once it has no tasks."""
@@ -103,12 +106,14 @@ class Roster:
         agent.index, self._next_index = self._next_index, self._next_index + 1
         self._allocator.total += agent.spec.total
         self._allocator.open_agent(agent)
-        if not agent.link:
-            return  # it is being read back from the trace
+        if agent.link:  # or else it is being read back from the trace
+            self._world.step.events.append(agent_line(self._world.t, agent.spec, agent.link))
+            self._start_metering(agent, agent.link)
+
+    def _start_metering(self, agent: AgentRecord, link: Link) -> None:
+        """The master writes the idle draw, so that it is known even if the agent is never heard again."""
         world, spec = self._world, agent.spec
-        world.step.events.append(agent_line(world.t, spec, agent.link))
-        if spec.watts is not None and not agent.link.measured:
-            # Written here, so that its draw is known even if the agent is never heard again.
+        if spec.watts is not None and not link.measured:
             agent.watts, agent.drawn_us = spec.idle_watts, world.now_us
             world.step.events.append(events.Power(world.t, spec.name, world.t, spec.idle_watts / MILLI, 0.0))
 
@@ -203,6 +208,8 @@ class Roster:
             link.agents[agent] = None
             self.mark_unreachable(agent, False)
             world.step.events.append(events.AgentReturned(world.t, agent.spec.name, restarted))
+            if restarted:
+                self._start_metering(agent, link)
             missing += [(record, restarted) for record in agent.tasks.values() if record.id not in remembered]
         for record, restarted in missing:
             if record.id not in world.tasks or not record.attempt.dispatched:
@@ -260,8 +267,6 @@ class Roster:
         for change in report.power:
             agent = world.agents.get(change.host)
             if agent and agent.link is link and change.at_us >= agent.drawn_us:
-                if not (change.energy_j or change.demand or change.asleep) and change.watts == agent.watts:
-                    continue  # the idle draw that was written when it registered
                 agent.watts, agent.drawn_us = change.watts, change.at_us
                 agent.reported_us = max(agent.reported_us, change.at_us)
                 line = events.Power(
