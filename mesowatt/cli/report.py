@@ -1,0 +1,33 @@
+"""`mesowatt report`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+FiguresOption = Annotated[
+    Path | None,
+    typer.Option(metavar="DIR", help="Also write each chart as SVG, PDF and CSV, and the table as LaTeX."),
+]
+
+
+def report(
+    runs: Annotated[
+        list[Path],
+        typer.Argument(metavar="RUN...", help="Run folders, traces, or folders of Elektron's logs."),
+    ],
+    out: Annotated[Path, typer.Option(metavar="FILE.html", help="The page to write.")] = Path("report.html"),
+    figures: FiguresOption = None,
+    label: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="One for each run, in order.  [default: its policy]"),
+    ] = None,
+) -> None:
+    """Write one HTML file, which works offline, with runs side by side."""
+    from mesowatt.analysis.run import Run
+    from mesowatt.report import write_report
+    from mesowatt.terminal import printable, warn
+
+    for warning in write_report([Run(path) for path in runs], out, figures, label):
+        warn(warning)
+    print(printable(str(out)))

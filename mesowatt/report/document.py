@@ -1,0 +1,63 @@
+"""What a report holds, whether it becomes a page or a folder of figures."""
+
+from collections.abc import Mapping, Sequence
+from copy import copy
+from dataclasses import dataclass
+
+from mesowatt.analysis.run import Run
+from mesowatt.report import overlays, vega
+from mesowatt.report.accuracy import error_tables
+from mesowatt.report.panels import Panels
+from mesowatt.report.profile import Profile, profile_of
+from mesowatt.report.tables import Result, Table, headline
+from mesowatt.report.vega import Chart, Section
+
+MOST_DRAWN = 12  # runs with charts of their own; one for each colour
+_MOST_BARS, _MOST_BARS_IN_ALL = 5000, 18_000
+_POWER = {
+    "modelled": "Modelled power is computed from the cluster's and the jobs' watts; no meter was read.",
+    "measured": "Measured power was read from the hosts' meters.",
+    "mixed": "Mixed power is measured on some hosts and modelled on others.",
+    "unknown": "Power is unknown where an agent has no figures for it; such a run's energy is not drawn.",
+}
+
+
+@dataclass
+class Document:
+    results: Sequence[Result]
+    colours: dict[str, str]
+    headline: Table
+    remarks: list[str]
+    errors: list[Table]
+    sections: list[Section]
+
+    @property
+    def charts(self) -> list[Chart]:
+        return [panel for section in self.sections for panel in section.panels if isinstance(panel, Chart)]
+
+
+def read_profile(run: Run, among: int) -> Profile:
+    """From a copy of the run, whose database goes with it, so that memory is that of one run at a time."""
+    return profile_of(copy(run), min(_MOST_BARS, _MOST_BARS_IN_ALL // min(among, MOST_DRAWN)))
+
+
+def compose(results: Sequence[Result], profiles: Mapping[str, Profile], caption: str = "") -> Document:
+    """`profiles` has those of the results, by label, that get charts of their own."""
+    colours = vega.palette([*profiles, *(each.label for each in results)], vega.RUN_COLOURS)
+    remarks = [*dict.fromkeys(map(_times, profiles.values()))]
+    remarks += [text for source, text in _POWER.items() if any(each.power == source for each in results)]
+    if 0 < len(profiles) < sum(bool(each.figures) for each in results):
+        remarks.append(f"The charts over time show {len(profiles)} of the {len(results)} rows.")
+    sections = [*overlays.sections(results, profiles, colours), *Panels(profiles, colours).sections()]
+    errors = list(error_tables(results, profiles))
+    return Document(results, colours, headline(results, caption=caption), remarks, errors, sections)
+
+
+def _times(profile: Profile) -> str:
+    if profile.summary["mode"] == "virtual":
+        return "Simulated times are modelled from the workload's durations."
+    if profile.summary["mode"] == "elektron":
+        return "Elektron's times were logged on a real cluster."
+    if profile.real_tasks:
+        return "The times of real tasks were measured."
+    return "In a live run of emulated tasks, messages take real time and the tasks' run times are modelled."

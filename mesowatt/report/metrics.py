@@ -1,0 +1,76 @@
+"""The figures that runs are compared by, and the units that they are shown in."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+
+class Unit(NamedTuple):
+    name: str
+    size: float  # in the summary's unit
+    least: float = 0.0  # used for values from this on
+
+
+Units = tuple[Unit, ...]
+
+SECONDS = (Unit("s", 1), Unit("h", 3600, 36_000), Unit("days", 86_400, 100 * 86_400))
+TIME_AXIS = (Unit("s", 1), Unit("h", 3600, 10_800), Unit("days", 86_400, 5 * 86_400))
+JOULES = (Unit("J", 1), Unit("kJ", 1e3, 1e4), Unit("kWh", 3.6e6, 3.6e7), Unit("MWh", 3.6e9, 3.6e11))
+WATTS = (Unit("W", 1), Unit("kW", 1e3, 1e5))
+PERCENT = (Unit("%", 0.01),)
+_GRAMS = (Unit("g CO2e", 1), Unit("kg CO2e", 1e3, 1e4))
+_BARE = (Unit("", 1),)
+
+
+class Metric(NamedTuple):
+    title: str
+    units: Units = _BARE
+    path: tuple[str, ...] = ()  # in the summary, where that is not just the metric's key
+    more_is_better: bool = False
+    always: bool = False  # its column is shown even if no run has it
+
+
+METRICS = {
+    "finished": Metric("Jobs finished", path=("jobs", "finished"), more_is_better=True, always=True),
+    "makespan_s": Metric("Makespan", SECONDS, always=True),
+    "bound_ratio": Metric("Makespan / strong bound", path=("plan", "strong_ratio")),
+    "mean_wait_s": Metric("Mean wait", SECONDS),
+    "max_wait_s": Metric("Max wait", SECONDS),
+    "mean_bounded_slowdown": Metric("Bounded slowdown"),
+    "utilization": Metric("CPU use", PERCENT, more_is_better=True),
+    "gpu_share": Metric("GPU allocated", PERCENT, ("allocation", "gpu_share", "ratio"), more_is_better=True),
+    "fragmentation": Metric("GPU fragmented", PERCENT, ("fragmentation", "of_capacity")),
+    "energy_j": Metric("Energy", JOULES, always=True),
+    "mean_watts": Metric("Mean power", WATTS),
+    "p95_watts": Metric("p95 power", WATTS),
+    "peak_watts": Metric("Peak power", WATTS),
+    "emissions_g": Metric("Emissions", _GRAMS),
+    "energy_cost": Metric("Energy cost"),
+    "cost": Metric("Cost"),
+    "instances": Metric("Instances"),
+}
+
+
+def figures_of(summary: dict[str, Any]) -> dict[str, float]:
+    """The metrics that a run has. An unknown one is left out."""
+    figures = {}
+    for key, metric in METRICS.items():
+        value: Any = summary
+        for step in metric.path or (key,):
+            value = value and value[step]
+        if value is not None:
+            figures[key] = value
+    if "cost" not in figures:
+        del figures["instances"]
+    if not summary["jobs"]["running"]:  # these two describe what is still held at the end
+        figures.pop("gpu_share", None)
+        figures.pop("fragmentation", None)
+    return figures
+
+
+def unit_for(units: Units, values: Iterable[float]) -> Unit:
+    largest = max(map(abs, values), default=0.0)
+    return [unit for unit in units if unit.least <= largest][-1]
+
+
+def titled(title: str, unit: Unit) -> str:
+    return f"{title} ({unit.name})" if unit.name else title

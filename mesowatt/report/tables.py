@@ -1,0 +1,91 @@
+"""Tables of text, which the page, the terminal and LaTeX each lay out in their own way."""
+
+import math
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from mesowatt.report.metrics import METRICS, Unit, titled, unit_for
+
+
+class Estimate(NamedTuple):
+    value: float
+    margin: float | None = None  # half of the 95% confidence interval
+
+
+@dataclass
+class Result:
+    """A row of the headline table: one run, or the mean of a scenario's runs."""
+
+    label: str
+    figures: dict[str, Estimate]
+    power: str  # modelled, measured, mixed or unknown
+    about: str = ""
+    rank: int | None = None
+    changes: dict[str, Estimate] = field(default_factory=dict)  # from the baseline; 0.1 is 10% more
+    family: str | None = None  # the results of one family differ in one value, and are joined by a line
+    notes: list[str] = field(default_factory=list)
+
+
+class Cell(NamedTuple):
+    text: str
+    detail: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.text} ({self.detail})" if self.detail else self.text
+
+
+class Table(NamedTuple):
+    """The first column holds names."""
+
+    name: str
+    caption: str
+    header: list[str]
+    rows: list[list[Cell]]
+
+
+def headline(results: Sequence[Result], keys: Collection[str] = METRICS.keys(), caption: str = "") -> Table:
+    """A row for each result, and a column for each of these metrics that some result has."""
+    header = ["Run"]
+    rows = [[Cell(f"{each.rank}. {each.label}" if each.rank else each.label, each.about)] for each in results]
+    for key, metric in METRICS.items():
+        values = [each.figures[key].value for each in results if key in each.figures]
+        if key not in keys or not (values or metric.always):
+            continue
+        unit = unit_for(metric.units, values)
+        header.append(titled(metric.title, unit))
+        for row, each in zip(rows, results, strict=True):
+            row.append(_cell(each, key, unit, decimals_for([value / unit.size for value in values])))
+    for row, each in zip(rows, results, strict=True):
+        row.append(Cell(each.power))
+    return Table("table", caption, [*header, "Power is"], rows)
+
+
+def decimals_for(values: Sequence[float]) -> int:
+    """Enough for four digits of the largest value, and for two of the least."""
+    sizes = [math.floor(math.log10(abs(value))) for value in values if value]
+    if all(float(value).is_integer() for value in values):
+        return 0
+    return min(9, max(0, 3 - max(sizes), 1 - min(sizes)))
+
+
+def percent(change: Estimate) -> str:
+    if not change.value and change.margin is None:
+        return "same"
+    decimals = 1 if abs(change.value) >= 0.001 else 3
+    return f"{100 * change.value:+,.{decimals}f}{_margin(change.margin, 0.01, decimals)}%"
+
+
+def _cell(result: Result, key: str, unit: Unit, decimals: int) -> Cell:
+    if key not in result.figures:
+        return Cell("unknown")
+    value, margin = result.figures[key]
+    text = f"{value / unit.size:,.{decimals}f}{_margin(margin, unit.size, decimals)}"
+    return Cell(text, percent(result.changes[key]) if key in result.changes else "")
+
+
+def _margin(margin: float | None, size: float, decimals: int) -> str:
+    """With as many decimals as it takes not to read as 0."""
+    if not margin:
+        return ""
+    return f" ± {margin / size:,.{max(decimals, -math.floor(math.log10(margin / size)))}f}"

@@ -1,0 +1,155 @@
+"""Charts as Vega-Lite specifications. One definition is drawn in the page, as SVG and as PDF.
+
+Users' names only ever appear as data or as a title, never in an expression or as a field's name.
+"""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import cycle
+from typing import Any, NamedTuple
+
+from mesowatt.report.metrics import Unit, titled
+from mesowatt.report.series import Row
+from mesowatt.terminal import printable
+
+Spec = dict[str, Any]
+
+WIDTH, HEIGHT = 480, 220
+INK, GREY = "#1f2933", "#7b8794"
+# Mostly from Paul Tol's qualitative schemes, which suit colour-blind readers.
+RUN_COLOURS = (
+    *("#4477aa", "#ee6677", "#228833", "#ccbb44", "#66ccee", "#aa3377"),
+    *("#332288", "#44aa99", "#999933", "#882255", "#ee7733", "#555555"),
+)
+KIND_COLOURS = (
+    *("#5b8fc7", "#f2a14a", "#67b26f", "#e0696b", "#9d7cc4", "#5fc0c0", "#e3c94f", "#ec9bc0"),
+    *("#a07a5f", "#a9c8ea", "#b5d67a", "#3d5a80", "#b5476b", "#2f7f6f", "#c9b8e8", "#9aa5b1"),
+)
+
+_CONFIG: Spec = {
+    "font": "Helvetica, Arial, Liberation Sans, sans-serif",
+    "view": {"stroke": None},
+    "axis": {
+        "labelColor": "#52606d",
+        "labelFontSize": 11,
+        "labelLimit": 130,
+        "titleColor": INK,
+        "titleFontSize": 12,
+        "titleFontWeight": "normal",
+        "gridColor": "#eceff3",
+        "domainColor": "#cbd2d9",
+        "tickColor": "#cbd2d9",
+    },
+    "axisQuantitative": {"tickCount": 6},
+    "legend": {
+        "orient": "bottom",
+        "columns": 4,
+        "labelFontSize": 11,
+        "labelLimit": 220,
+        "titleFontWeight": "normal",
+        "symbolOpacity": 1,
+        "gradientThickness": 10,
+        "offset": 10,
+    },
+    "line": {"strokeWidth": 1.6},
+}
+_NOT_XML = re.compile("[\n\ud800-\udfff\ufffe\uffff]")
+
+
+@dataclass
+class Chart:
+    name: str  # of its files
+    title: str
+    rows: list[Row]
+    drawing: Spec
+    colour: str | None = None  # of the run that it shows, if it shows one
+
+    def spec(self) -> Spec:
+        whole = {"width": WIDTH, "height": HEIGHT, "config": _CONFIG, "data": {"values": self.rows}}
+        spec: Spec = visible(whole | self.drawing)
+        return spec
+
+
+class Gap(NamedTuple):
+    """Stands where a run has nothing to draw, beside others that have."""
+
+    title: str
+    reason: str
+    colour: str | None = None
+
+
+class Section(NamedTuple):
+    title: str
+    caption: str
+    panels: Sequence[Chart | Gap]
+
+
+def visible(value: Any) -> Any:
+    """The same data, with the characters that SVG cannot hold spelt out."""
+    if isinstance(value, str):
+        return _NOT_XML.sub(lambda found: ascii(found[0])[1:-1], printable(value))
+    if isinstance(value, dict):
+        return {key: visible(inner) for key, inner in value.items()}
+    return [visible(inner) for inner in value] if isinstance(value, list | tuple) else value
+
+
+def palette(names: Iterable[str], colours: Sequence[str]) -> dict[str, str]:
+    return dict(zip(dict.fromkeys(names), cycle(colours), strict=False))
+
+
+def coloured(field: str, colours: dict[str, str], rows: Iterable[Row], **legend: Any) -> Spec:
+    """A colour channel whose legend has just the names that are in the rows."""
+    present = {row.get(field) for row in rows}
+    used = {name: colour for name, colour in colours.items() if name in present}
+    longest = max(map(len, used), default=0)
+    return {
+        "field": field,
+        "type": "nominal",
+        "scale": {"domain": list(used), "range": list(used.values())},
+        "legend": {"title": None, "columns": max(2, 440 // (30 + 6 * longest))} | legend,
+    }
+
+
+def quantity(field: str, title: str, unit: Unit | None = None, **scale: Any) -> Spec:
+    """A position channel. The data and `domain` stay in the summary's units; the axis shows `unit`."""
+    channel: Spec = {"field": field, "type": "quantitative", "title": title, "scale": scale}
+    if unit:
+        channel |= {"field": f"{field}_shown", "title": titled(title, unit)}
+        if "domain" in scale:
+            scale["domain"] = [edge / unit.size for edge in scale["domain"]]
+    return channel
+
+
+def converted(unit: Unit, *fields: str) -> list[Spec]:
+    """The transforms that `quantity` needs when it is given a unit. An unknown value stays unknown."""
+    return [
+        {"calculate": f"isValid(datum.{name}) ? datum.{name} / {unit.size!r} : null", "as": f"{name}_shown"}
+        for name in fields
+    ]
+
+
+def tooltip(*fields: str) -> list[Spec]:
+    return [{"field": field} for field in fields]
+
+
+def zoom() -> Spec:
+    select = {"type": "interval", "encodings": ["x"], "zoom": "wheel![event.ctrlKey]"}
+    return {"name": "zoom", "select": select, "bind": "scales"}
+
+
+def slug(text: str) -> str:
+    """Part of a file's name that is safe everywhere, in a shell and in LaTeX."""
+    return re.sub(r"[^a-z0-9]+", "-", text.lower())[:80].strip("-") or "run"
+
+
+def distinct(names: Iterable[str], joint: str) -> list[str]:
+    """The names, with a number after each that came before."""
+    taken: dict[str, None] = {}
+    for name in names:
+        candidate, number = name, 1
+        while candidate in taken:
+            number += 1
+            candidate = f"{name}{joint}{number}"
+        taken[candidate] = None
+    return list(taken)
