@@ -86,15 +86,18 @@ class _Calibrator:
         entry, fit = job_entry(name, job), self._times.get(job.kind)
         work, draw = work_of(job), draw_of(job)
         durations = {on: found for on in self._classes if fit and (found := fit.durations.get((work, on)))}
-        watts = {on: found for on in self._classes if (found := self._watts(draw, on)) is not None}
+        watts = {on: drawn for on in self._classes if (drawn := self._watts(draw, on)) is not None}
         declared_durations, declared_watts = self._declared.get((job.framework, job.name), ({}, {}))
-        seconds = {on: figure(found.seconds) for on, found in durations.items()}
+        seconds = {on: round(figure(found.seconds), 6) for on, found in durations.items()}
         _set_by_class(entry, "duration", seconds, declared_durations)
         _set_by_class(entry, "watts", watts, declared_watts)
-        shared = self._shared_constants(job.kind, fit)
-        self.result.workload.append(
-            entry | {key: value for key, value in shared.items() if value is not None}
-        )
+        shared: Entry = dict.fromkeys(("contention", "contention_se", "exponent", "exponent_se"))
+        if fit:
+            self._explain_slowing(job.kind, fit)
+            for key, (value, error) in fit.found.items():
+                entry[key] = shared[key] = round(value, 4)
+                shared[f"{key}_se"] = round(error, 3)
+        self.result.workload.append(entry)
         for on in self._classes:
             self._explain_duration(_on(name, on), durations.get(on))
             if on in durations or on in watts:
@@ -126,9 +129,8 @@ class _Calibrator:
             )
             self.result.leave("speed without a cap", subject, because, _RUN_ALONE)
 
-    def _shared_constants(self, kind: str, fit: TimeFit | None) -> dict[str, float | None]:
-        constants = {"contention": fit and fit.contention, "exponent": fit and fit.exponent}
-        if fit and fit.contention is None:
+    def _explain_slowing(self, kind: str, fit: TimeFit) -> None:
+        if "contention" not in fit.found:
             because = (
                 "its tasks differed too little in their neighbours; its duration includes any slowing by them"
                 if fit.crowded
@@ -137,17 +139,16 @@ class _Calibrator:
             self.result.leave(
                 "contention", kind, because, "Run it both alone and on a full agent, with no cap."
             )
-        if fit and fit.exponent is None:
+        if "exponent" not in fit.found:
             because = (
                 "the runs do not tell its slowing under a cap from other causes"
                 if fit.throttled
                 else "it was never measured under a cap that held it back"
             )
             settled_by = (
-                "Run it alone with --power-meter rapl: once with no cap, once with --capper budget:watts=W."
+                "Run it alone with --power-meter rapl: with no cap, and with --capper fixed:cap=0.5 or lower."
             )
             self.result.leave("exponent", kind, because, settled_by)
-        return {key: None if value is None else round(value, 4) for key, value in constants.items()}
 
     def _add_errors(self) -> None:
         fits, powers = self._times.values(), self._power.values()

@@ -62,7 +62,8 @@ def _add_job(result: Calibration, fit: CapFit, row: int, name: str) -> None:
     given = {key: value for key, value in constants.items() if value is not None}
     result.workload.append({"name": name, "cpu": 1, "ram": 1} | given)
     if not fit.shaped[row]:
-        result.leave("exponent", name, "no cap held it back", "Measure it under a cap well below its draw.")
+        because = "no cap held it back" if measured.counts[row] > 1 else "it was measured at only one cap"
+        result.leave("exponent", name, because, "Measure it under a cap well below its draw.")
     if measured.draws[row, -1] >= 0.98 * measured.caps[row, -1]:
         result.leave(
             "uncapped duration and watts",

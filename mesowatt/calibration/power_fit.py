@@ -48,9 +48,8 @@ class Loads:
         return np.bincount(self._state, self._count * unit[self._draw], len(self.machine)).astype(float)
 
     def ceiling(self, watts: Watts) -> Floats:
-        return np.minimum(
-            self._caps, self._declared_peaks if watts.peak is None else watts.peak[self.machine]
-        )
+        peaks = self._declared_peaks if watts.peak is None else watts.peak[self.machine]
+        return np.where(self._caps < peaks, self._caps, peaks)
 
     def supply(self, watts: Watts) -> Floats:
         demand, limit = self.demand(watts.unit), self.ceiling(watts) - watts.idle[self.machine]
@@ -59,7 +58,8 @@ class Loads:
         return supply
 
     def drawn(self, watts: Watts) -> Floats:
-        return watts.idle[self.machine] + self.demand(watts.unit) * self.supply(watts)
+        drawn: Floats = watts.idle[self.machine] + self.demand(watts.unit) * self.supply(watts)
+        return drawn
 
 
 class Readings:
@@ -122,10 +122,11 @@ def fit_power(readings: Readings) -> PowerFit:
     for rival, constants in rivals:
         if problem.clearly_less(problem.loss(rival, constants), problem.loss(peak, best)):
             peak, best = rival, constants
-    # Once more, now that it is known how far out a reading must be to count as a stray.
-    misses = np.abs(problem.misses(peak, best))
-    problem.stray = 3 * max(_LEAST_NOISE, 1.5 * float(np.median(misses)))
-    return problem.judge(peak, problem.solve(peak, best))
+    # Each fit shows better how far out a reading must be to count as a stray.
+    for _ in range(3):
+        problem.stray = 7 * max(_LEAST_NOISE, float(np.median(np.abs(problem.misses(peak, best)))))
+        best = problem.solve(peak, best)
+    return problem.judge(peak, best)
 
 
 class _Problem:
@@ -137,7 +138,7 @@ class _Problem:
         self._scale = float(readings.watts.mean())
         self._machines = len(readings.machines)
         # A brief reading is less sure, but a long one must not outvote the rest.
-        self._weights = np.minimum(1, readings.seconds / np.median(readings.seconds))
+        self._weights = np.minimum(1, readings.seconds / np.quantile(readings.seconds, 0.8))
         self._spare = max(1.0, float(self._weights.sum()) - self._machines - len(readings.draws))
 
     def start(self, peak_quantile: float = 1.0) -> Floats:
@@ -191,8 +192,8 @@ class _Problem:
         return misses
 
     def _softened(self, misses: Floats) -> Floats:
-        """Squared, these grow only in proportion beyond `stray`."""
-        softened: Floats = misses * np.sqrt(2 / (1 + np.hypot(1, misses / self.stray)))
+        """These level off at `stray`, so that a reading far out, such as another program's, pulls on nothing."""
+        softened: Floats = misses / np.hypot(1, misses / self.stray)
         return softened
 
     def _noise(self, loss: float) -> float:

@@ -22,7 +22,7 @@ _DEFAULTS = np.array([0.0, 1 / DEFAULT_EXPONENT])
 _LEAST, _MOST = np.array([0.0, 1 / EXPONENTS[1]]), np.array([1000.0, 1 / EXPONENTS[0]])
 _LEAST_NOISE = 0.005
 _LOOSEST = 0.2  # the standard error, or its share of a constant above 1, up to which it counts as found
-_INSTANT_S = 1e-6
+_INSTANT_S = 1e-7  # stands for no time at all, and rounds to it
 
 
 class Lived(NamedTuple):
@@ -41,10 +41,14 @@ class Duration(NamedTuple):
     assumed: bool
 
 
+class Estimate(NamedTuple):
+    value: float
+    standard_error: float
+
+
 @dataclass(frozen=True)
 class TimeFit:
-    contention: float | None
-    exponent: float | None
+    found: dict[str, Estimate]  # of contention and exponent, those that the tasks show
     durations: dict[Group, Duration]
     throttled: bool
     crowded: bool
@@ -77,7 +81,7 @@ def fit_times(everyone: Sequence[Lived]) -> TimeFit:
     """Tasks whose supply was assumed are used only for a duration that no other task shows."""
     sure_groups = {lived.group for lived in everyone if not lived.assumed}
     sure = [lived for lived in everyone if not lived.assumed]
-    constants, found = _Tasks(sure).fit() if sure else (_DEFAULTS, [])
+    constants, errors = _Tasks(sure).fit() if sure else (_DEFAULTS, {})
     used = _Tasks([lived for lived in everyone if not lived.assumed or lived.group not in sure_groups])
     seconds = used.group_means(used.work(constants))
     durations = {
@@ -87,14 +91,23 @@ def fit_times(everyone: Sequence[Lived]) -> TimeFit:
     checked = _Tasks(everyone)
     expected = np.array([durations[lived.group].seconds for lived in everyone])
     return TimeFit(
-        contention=float(constants[_CONTENTION]) if _CONTENTION in found else None,
-        exponent=float(1 / constants[_STEEPNESS]) if _STEEPNESS in found else None,
+        found=_estimates(constants, errors),
         durations=durations,
         throttled=bool((checked.supply < 0.98).any()),
         crowded=bool(checked.others.any()),
         predicted=checked.run_times * expected / checked.work(constants),
         measured=checked.run_times,
     )
+
+
+def _estimates(constants: Floats, errors: dict[int, float]) -> dict[str, Estimate]:
+    found = {}
+    if _CONTENTION in errors:
+        found["contention"] = Estimate(float(constants[_CONTENTION]), errors[_CONTENTION])
+    if _STEEPNESS in errors:
+        exponent = float(1 / constants[_STEEPNESS])
+        found["exponent"] = Estimate(exponent, errors[_STEEPNESS] * exponent**2)
+    return found
 
 
 class _Tasks:
@@ -116,15 +129,17 @@ class _Tasks:
         means: Floats = np.bincount(self._group, of_tasks) / self.sizes
         return means
 
-    def fit(self) -> tuple[Floats, list[int]]:
-        """The constants, and which of them the tasks show. The others have their defaults."""
+    def fit(self) -> tuple[Floats, dict[int, float]]:
+        """The constants, and the standard errors of those that the tasks show. The rest are defaults."""
         constants = self._solve([_CONTENTION, _STEEPNESS])
-        if self._found(constants, [_CONTENTION, _STEEPNESS]):
-            return constants, [_CONTENTION, _STEEPNESS]
-        shown = [free for free in (_CONTENTION, _STEEPNESS) if self._found(constants, [free])]
+        if errors := self._errors(constants, [_CONTENTION, _STEEPNESS]):
+            return constants, errors
+        shown = [free for free in (_CONTENTION, _STEEPNESS) if self._errors(constants, [free])]
         if len(shown) == 1:  # both would mean that each could be standing in for the other
-            return self._solve(shown), shown
-        return _DEFAULTS, []
+            constants = self._solve(shown)
+            if errors := self._errors(constants, shown):
+                return constants, errors
+        return _DEFAULTS, {}
 
     def _solve(self, free: list[int]) -> Floats:
         def complete(values: Floats) -> Floats:
@@ -137,7 +152,8 @@ class _Tasks:
 
         return complete(solve(residuals, _DEFAULTS[None, free], _LEAST[free], _MOST[free]))
 
-    def _found(self, constants: Floats, free: list[int]) -> bool:
+    def _errors(self, constants: Floats, free: list[int]) -> dict[int, float]:
+        """Empty unless all of them are small enough."""
         logs = np.log(self.work(constants))
         spare = max(1, len(logs) - len(self.groups) - len(free))
         noise = max(_LEAST_NOISE, float(np.sqrt((self._within_groups(logs) ** 2).sum() / spare)))
@@ -149,10 +165,12 @@ class _Tasks:
             # Differences no larger than chance can make are not evidence.
             columns.append(np.where(np.abs(varying) > noise * np.abs(slope).max(), varying, 0))
         errors = standard_errors(np.column_stack(columns), noise)
-        return bool((errors <= _LOOSEST * np.maximum(1, constants[free])).all())
+        small = (errors <= _LOOSEST * np.maximum(1, constants[free])).all()
+        return dict(zip(free, errors.tolist(), strict=True)) if small else {}
 
     def _within_groups(self, of_tasks: Floats) -> Floats:
-        return of_tasks - self.group_means(of_tasks)[self._group]
+        differences: Floats = of_tasks - self.group_means(of_tasks)[self._group]
+        return differences
 
 
 def _span(task: Task) -> tuple[float, float]:

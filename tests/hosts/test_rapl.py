@@ -148,7 +148,9 @@ def deny(monkeypatch, method, name):
 def test_an_unreadable_counter_is_named_with_the_remedy(root, monkeypatch):
     deny(monkeypatch, "read_text", "energy_uj")
 
-    with pytest.raises(InputError, match=r"intel-rapl:0/energy_uj: no permission to read it\. Run .* as root"):
+    with pytest.raises(
+        InputError, match=r"intel-rapl:0/energy_uj: no permission to read it\. Run .* as root"
+    ):
         meter_of(root)
 
 

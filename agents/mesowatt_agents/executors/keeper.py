@@ -43,7 +43,8 @@ class Keeper:
         try:
             self._leader = self._spawn(command, "stdout", "stderr")
         except OSError as error:
-            return _say(f"failed cannot start {command[0]!r}: {error.strerror}")
+            _say(f"failed cannot start {command[0]!r}: {error.strerror}")
+            return
         _say(f"started {self._leader}")
         while self._codes[self._leader] is None and self._kill_at == _NEVER:
             self._wait(None)
@@ -57,7 +58,7 @@ class Keeper:
             self._wait(_POLL_S)
         self.run_stop_command()
         code = self._codes[self._leader]
-        return _say("failed the command could not be ended" if code is None else f"exited {code}")
+        _say("failed the command could not be ended" if code is None else f"exited {code}")
 
     def run_stop_command(self) -> None:
         if not self._stop:
@@ -65,7 +66,8 @@ class Keeper:
         try:
             pid = self._spawn(self._stop, "stop.log", "stop.log")
         except OSError as error:
-            return _say(f"failed cannot start the stop command {self._stop[0]!r}: {error.strerror}")
+            _say(f"failed cannot start the stop command {self._stop[0]!r}: {error.strerror}")
+            return
         give_up_at = time.monotonic() + STOP_TIMEOUT_S
         while self._codes[pid] is None and time.monotonic() < give_up_at:
             self._wait(1.0)
