@@ -16,13 +16,19 @@ Drawn = tuple[list[Row], Spec]
 _SHARE_WITHIN = 5  # a run that is this many times smaller than the others gets an axis of its own
 _LIMITS = {
     "sum of caps": vega.GREY,
-    "budget": "#b3261e",
+    "budget": vega.INK,
     "high threshold": "#d9730d",
     "low threshold": "#2f7f6f",
 }
 _SERIES = {
-    **{"CPUs": "#3d5a80", "memory": "#e08e2b", "GPUs touched": "#9d7cc4", "GPU share": "#2f7f6f"},
-    **{"waiting": "#b5476b", "running": "#52606d", "on demand": "#3d5a80", "spot": "#e08e2b"},
+    "CPUs": "#3d5a80",
+    "memory": "#e08e2b",
+    "GPUs touched": "#9d7cc4",
+    "GPU share": "#2f7f6f",
+    "waiting": "#b5476b",
+    "running": "#52606d",
+    "on demand": "#3d5a80",
+    "spot": "#e08e2b",
 }
 _BINNED = " Where steps are too many to draw, the line is their mean over time and the band their range."
 
@@ -97,11 +103,11 @@ class Panels:
     def _top(self, label: str, field: str, series: Callable[[Profile], list[Row]]) -> float:
         """The top of the y axis."""
         tops = {
-            name: max((row.get("most", row[field]) for row in series(each)), default=0)
+            name: max((float(row["most" if "most" in row else field]) for row in series(each)), default=0)
             for name, each in self._profiles.items()
         }
         highest = max(tops.values())
-        return float(highest if highest <= _SHARE_WITHIN * tops[label] else tops[label]) or 1.0
+        return (highest if highest <= _SHARE_WITHIN * tops[label] else tops[label]) or 1.0
 
     def _by_host(self, label: str) -> Drawn | None:
         hosts = self._profiles[label].hosts
@@ -167,7 +173,7 @@ class Panels:
         profile = self._profiles[label]
         if not profile.power:
             return None
-        top = self._top(label, "watts", lambda each: each.power) * (1.1 if profile.switches else 1.02)
+        top = self._top(label, "watts", lambda each: each.power) * (1.08 if profile.switches else 1)
         title, unit = f"Power, {profile.summary['power']}", unit_for(WATTS, [top])
         colours = {"draw": self._colours[label]} | _LIMITS
         lines = self._lines(label, profile.power, _Level("watts", title, unit, top), colours)
@@ -213,19 +219,26 @@ class Panels:
 
     def _lines(self, label: str, rows: list[Row], level: _Level, colours: dict[str, str]) -> Spec:
         x, transforms = self._time(label, "t_s")
-        y = quantity(level.field, level.title, level.unit, domain=[0, level.top], nice=True)
+        y = quantity(level.field, level.title, level.unit, domain=[0, 1.04 * level.top], nice=False)
+        y["axis"] = {"tickMinStep": 1}
         step = {"interpolate": "step-after", "clip": True}
         band = {
             "transform": [{"filter": "isValid(datum.most)"}, *converted(level.unit, "least", "most")],
             "mark": {"type": "area", "opacity": 0.18, **step},
             "encoding": {"y": y | {"field": "least_shown"}, "y2": {"field": "most_shown"}},
         }
+        fill = {
+            "transform": [{"filter": "datum.series === 'draw'"}],
+            "mark": {"type": "area", "opacity": 0.12, **step},
+            "encoding": {"y": y | {"stack": None}},
+        }
         dashed = {"condition": {"test": {"field": "series", "oneOf": list(_LIMITS)}, "value": [5, 3]}}
         line = {
             "mark": {"type": "line", **step},
             "params": [vega.zoom()],
             "encoding": {
-                "y": y | {"axis": {"tickMinStep": 1}},
+                "y": y,
+                "tooltip": tooltip("series", "t_s", level.field),
                 "strokeDash": dashed | {"value": [1, 0]},
             },
         }
@@ -237,7 +250,7 @@ class Panels:
                 *converted(level.unit, level.field),
             ],
             "encoding": {"x": x, "color": coloured("series", colours, rows, symbolType="stroke")},
-            "layer": [band, line] if any("most" in row for row in rows) else [line],
+            "layer": [band if any("most" in row for row in rows) else fill, line],
         }
 
     def _colocation(self, label: str) -> Drawn | None:

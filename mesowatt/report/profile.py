@@ -46,7 +46,8 @@ _COLOCATION = f"""
 WITH both_ways AS (
     FROM kind_colocation UNION SELECT other_kind, kind, seconds FROM kind_colocation
 ), chief AS (
-    SELECT kind FROM both_ways GROUP BY kind ORDER BY sum(seconds) DESC, kind LIMIT {MOST_KINDS}
+    SELECT kind FROM both_ways WHERE kind IS NOT NULL
+    GROUP BY kind ORDER BY sum(seconds) DESC, kind LIMIT {MOST_KINDS}
 )
 FROM both_ways WHERE kind IN (FROM chief) AND other_kind IN (FROM chief) ORDER BY kind, other_kind"""
 _PACKING = """

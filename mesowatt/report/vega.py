@@ -107,7 +107,7 @@ def coloured(field: str, colours: dict[str, str], rows: Iterable[Row], **legend:
         "field": field,
         "type": "nominal",
         "scale": {"domain": list(used), "range": list(used.values())},
-        "legend": {"title": None, "columns": max(2, 440 // (30 + 6 * longest))} | legend,
+        "legend": {"title": None, "columns": max(2, 480 // (22 + 6 * longest))} | legend,
     }
 
 

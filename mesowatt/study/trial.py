@@ -1,0 +1,50 @@
+"""A trial is one scenario with one seed: the unit that is run, kept, and not run again."""
+
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from mesowatt.launch.options import LiveOptions
+from mesowatt.options import Options
+from mesowatt.study.inputs import file_hash
+
+RECORD = "trial.json"
+
+
+class Trial(msgspec.Struct, frozen=True, kw_only=True):
+    """Its paths count from the study's folder."""
+
+    scenario: str
+    name: str  # of its run folder
+    workload: str
+    cluster: str | None
+    options: Options
+    live: LiveOptions | None
+    inputs: dict[str, str]  # the hash of each file that it reads
+    program: str
+    fingerprint: str  # of all the above but the names
+    problem: str | None = None  # why it is known to fail
+
+
+class Record(msgspec.Struct):
+    """The last file to be written into a run's folder, and only if the run reached its end."""
+
+    fingerprint: str
+    trace_sha256: str
+    summary: dict[str, Any]
+    warnings: list[str]
+
+
+Outcome = Record | str
+"""What came of a trial. Text is the reason for a failure."""
+
+
+def read_record(folder: Path) -> Record | None:
+    """None unless the folder holds a finished run, as it was written."""
+    try:
+        record = msgspec.json.decode((folder / RECORD).read_bytes(), type=Record)
+        whole = all((folder / name).is_file() for name in ("run.json", "summary.json"))
+        return record if whole and file_hash(folder / "trace.jsonl") == record.trace_sha256 else None
+    except (OSError, msgspec.DecodeError):
+        return None
