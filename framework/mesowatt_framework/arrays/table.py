@@ -34,7 +34,7 @@ class Table:
         totals = np.array([self._amounts(host.total) for host in pool], np.int64)
         self.total = totals.reshape(size, len(self.names)).T
         self.free = np.zeros(self.total.shape, np.int64)
-        self.cpus, self.gpus = self.free[0], self.free[3]
+        self.cpus, self.mem, _, self.gpus = self.free[:4]
         self.all_cpus, self.all_gpus = self.total[0], self.total[3]
         width = max([host.spec.gpus for host in pool], default=0)
         self.devices = np.zeros((size, width), np.int64)  # those that an agent lacks hold nothing
@@ -107,12 +107,15 @@ class Memo:
         self._figures = figures
         self._known: dict[object, tuple[Array, Array]] = {}
 
+    def clear(self) -> None:
+        self._known.clear()
+
     def look_up(self, key: object, rows: Array) -> tuple[Array, Array]:
         """The class's figures, by figure and then row, and those of `rows` that the caller must fill in."""
         versions = self._table.version
         if key not in self._known:
             if len(self._known) * len(versions) * self._figures > _MOST_CELLS_REMEMBERED:
-                self._known.clear()
+                self.clear()
             self._known[key] = (np.zeros((self._figures, len(versions))), np.zeros_like(versions))
         figures, seen = self._known[key]
         stale = rows[seen[rows] != versions[rows]]

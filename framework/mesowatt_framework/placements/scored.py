@@ -29,14 +29,17 @@ class ScoredByDevice(Scored):
         """A line for each row, with a column for each device if the job shares one, or else one column."""
         raise NotImplementedError
 
+    def alike(self, job: JobSpec) -> object:
+        """What jobs that get the same scores have in common."""
+        return (job.cpus, job.gpus, job.gpu_share, job.watts, *job.class_to_watts.items())
+
     def adapt(self, table: "Table") -> None:
         from mesowatt_framework.arrays.table import Memo
 
         self._memo = Memo(table, figures=2)
 
     def scores(self, job: JobSpec, table: "Table", rows: "Array") -> "Array":
-        alike = (job.cpus, job.gpus, job.gpu_share, job.watts, *job.class_to_watts.items())
-        (best, self._best_device), stale = self._memo.look_up(alike, rows)
+        (best, self._best_device), stale = self._memo.look_up(self.alike(job), rows)
         if len(stale):
             scores = self.device_scores(job, table, stale).astype(float)
             if shares_a_gpu(job):

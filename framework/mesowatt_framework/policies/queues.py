@@ -4,6 +4,7 @@ from heapq import heappop, heappush
 
 from mesowatt_core.jobs import JobSpec
 from mesowatt_core.units import FOREVER_US
+from mesowatt_framework.capacity import Capacity
 from mesowatt_framework.placements.base import Ranking
 from mesowatt_framework.policy import QueuePolicy
 from mesowatt_framework.queue import Entry
@@ -66,7 +67,7 @@ class Fcfs(Discipline):
             head = heap[0][-1]
             if head.pending and self._still_fits_nowhere(head, view):
                 return head
-            if not self.start(head, view, "first in the queue"):
+            if not self.start(head, view, "first in the queue") and not _give_up_if_for_the_cloud(head, view):
                 # A user's placement may have reasons of its own, and is asked again in every pass.
                 self._fits_nowhere = head if isinstance(self.placement, Ranking) else None
                 return head
@@ -83,6 +84,13 @@ class Fcfs(Discipline):
     def why_unplaced(self, job: JobSpec, view: View) -> str:
         head = self._heap[0][-1].job if self._heap else job
         return "" if head is job else f"it waited behind {head.name!r}, for which there never was room"
+
+
+def _give_up_if_for_the_cloud(head: Entry, view: View) -> bool:
+    """A job that fits nothing but an instance type would hold up the queue for ever."""
+    if view.elastic and Capacity(view.pool, None, view.pool.rules).why_never(head.job):
+        view.give_up(head, "it fits only an instance, and a queue launches none: use the policy `cheapest`")
+    return not head.pending
 
 
 @register("sjf")

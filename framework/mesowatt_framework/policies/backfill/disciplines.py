@@ -90,15 +90,17 @@ class Easy(Fcfs):
         if self._reservation is None and not self._fits(job):
             return False
         reservation = self._reservation or self._reserved()
-        if min(view.now_us + least_estimate_us(job), FOREVER_US) <= reservation.shadow_us:
+        estimate_us = least_estimate_us(job)
+        if view.now_us + estimate_us <= reservation.shadow_us or reservation.shadow_us == FOREVER_US:
             return self._fits(job)
         if reservation.by_count:
             return cpus <= reservation.extra_cpus and self._fits(job)
-        hopeful = replace(job, estimate_us=least_estimate_us(job))
+        hopeful = replace(job, estimate_us=estimate_us)
         return bool(reservation.fill_around(hopeful, self._probe.rank(job, view)))
 
     def _fits(self, job: JobSpec) -> bool:
-        return bool(self._probe.place(job, self._view))
+        """For a job that there are enough free CPUs for."""
+        return self._timeline.counting_will_do(job) or bool(self._probe.place(job, self._view))
 
     def _backfill(self, entry: Entry) -> bool:
         view, job, reservation = self._view, entry.job, self._reserved()

@@ -39,7 +39,7 @@ def ends_us(job: JobSpec, hosts: Sequence[Host], launched_us: int) -> list[int]:
 
 
 class Timeline:
-    """Call `note_ends` in every pass, and `catch_up` before reading the rest."""
+    """Call `note_ends` in every pass, and `catch_up` before relying on the rest."""
 
     def __init__(self, view: View) -> None:
         self.releases: list[Release] = []  # earliest first
@@ -48,6 +48,7 @@ class Timeline:
         self._by_job: dict[RunningJob, list[Release]] = {}
         self._numbers = count()
         self._held_cpus = 0
+        self._all_accounted_for = False
         self._changed = view.pool.watch()
         jobs = [entry.job for entry in view.queue.entries]
         self._job_grain = gcd(*{job.cpus for job in jobs})
@@ -60,7 +61,9 @@ class Timeline:
                 del self.releases[bisect_left(self.releases, release)]
                 self._held_cpus -= release[2]
             for host, _ in job.parts.values():
-                self._changed[host] = None  # its offer may come later than the news
+                if host in self._view.grown:
+                    break
+                self._changed[host] = None  # its offer comes later than the news
 
     def catch_up(self) -> None:
         view = self._view
@@ -71,10 +74,7 @@ class Timeline:
         if view.elastic or len(view.pool) != self._agents:
             self._measure_pool()
         self._all_accounted_for = view.pool.free_cpus + self._held_cpus == self._all_cpus
-        if self._all_accounted_for:
-            self._changed |= dict.fromkeys(self.withheld)
-            self.withheld = {}
-        else:
+        if self.withheld or not self._all_accounted_for:
             self._find_withheld()
 
     def counting_will_do(self, job: JobSpec) -> bool:
@@ -82,20 +82,22 @@ class Timeline:
         limited = job.gpus or job.other or job.host or job.partitions or job.one_unit_per_host
         return (
             self._all_accounted_for
-            and not (limited or self._view.pool.rules.watts_as_resource)
+            and not (self.withheld or limited or self._view.pool.rules.watts_as_resource)
             and job.cpus > 0
             and self._grain % job.cpus == 0
             and (not job.mem or self._memory_is_ample)
         )
 
     def _add(self, job: RunningJob) -> None:
-        parts = job.parts
+        spec, parts = job.entry.job, job.parts
+        by_end = {min(job.launched_us + estimate_us(spec), FOREVER_US): list(parts)}
+        if parts and (spec.class_to_duration or self._view.elastic):
+            ends = ends_us(spec, [host for host, _ in parts.values()], job.launched_us)
+            by_end = {}
+            for part, end_us in zip(parts, ends, strict=True):
+                by_end.setdefault(end_us, []).append(part)
         releases = self._by_job[job] = []
-        if not parts:
-            return
-        ends = ends_us(job.entry.job, [host for host, _ in parts.values()], job.launched_us)
-        for end_us in set(ends):
-            ending = [part for part, time_us in zip(parts, ends, strict=True) if time_us == end_us]
+        for end_us, ending in by_end.items():
             cpus = sum([parts[part][1].resources.cpus for part in ending])
             releases.append((end_us, next(self._numbers), cpus, job, ending))
             insort(self.releases, releases[-1])
