@@ -48,8 +48,6 @@ class Cheapest(Policy):
         self._hold_until_us = view.now_us + _FIRST_OFFERS_US if on_premises else 0
 
     def schedule(self, view: View) -> None:
-        if self._tick_us is not None and self._tick_us < view.now_us and not self._batch:
-            self._tick_us = None  # it found no jobs, so nobody was woken for it
         if view.grown:
             self._hold_until_us = 0
         for entry in reversed(self._fleet.catch_up()):
@@ -59,11 +57,11 @@ class Cheapest(Policy):
             self._admit(entry)
         if self._premises:
             self._premises.first_pass()
+        if self._tick_us is not None and self._tick_us <= view.now_us:
+            self._tick()  # before this instant's arrivals; nobody is woken for one that will find no jobs
         self._drain_line()
         while self._due and max(self._due[0][0], self._hold_until_us) <= view.now_us:
             self._burst(heappop(self._due)[-1])
-        if self._tick_us is not None and self._tick_us <= view.now_us:
-            self._tick()
         self._set_alarm()
 
     def why_unplaced(self, job: JobSpec, view: View) -> str:
@@ -106,7 +104,6 @@ class Cheapest(Policy):
         self._batch = []
         self._tick_us = self._view.now_us + self._interval_us if found else None
         self._line += sorted(found, key=self._is_spot)
-        self._drain_line()
 
     def _is_spot(self, entry: Entry) -> bool:
         quote = self._fleet.prices.quote(entry.job)
