@@ -106,11 +106,13 @@ def _try(broker: Broker) -> None:
         cause = error.__context__
         if isinstance(error, MqttConnectError) and error.rc != "Server unavailable":
             hint = "check the URL's user and --broker-password-file"
-            raise InputError(f"--broker {broker.url}: it refused us ({error.rc}); {hint}") from None
+            raise InputError(f"--broker {broker.url}: it refused the login ({error.rc}); {hint}") from None
         if isinstance(cause, ssl.SSLCertVerificationError):
             why = f"its certificate is not trusted ({cause.verify_message}); see --broker-ca"
             raise InputError(f"--broker {broker.url}: {why}") from None
-        warn(f"--broker {broker.url}: no answer ({error}); there is no telemetry until it answers")
+        is_up = not isinstance(cause, ConnectionRefusedError | socket.gaierror)
+        hint = "; it may want --broker-cert" if broker.tls and not broker.identity and is_up else ""
+        warn(f"--broker {broker.url}: {error}{hint}; there is no telemetry until it answers")
 
 
 @contextmanager

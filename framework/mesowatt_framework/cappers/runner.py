@@ -105,11 +105,11 @@ class CapperRunner:
         self._window.push(self._milliwatts)
         readings.now_s, readings.watts = self._second, self._milliwatts / MILLI
         readings.mean_watts = self._window.mean_watts
-        asked = self._capper.tick(readings) or {}
+        asked = self._capper.tick(readings)
         readings.changed = {}
-        if not isinstance(asked, Mapping):
+        if not isinstance(asked, Mapping | None):
             raise PolicyError(f"returned {type(asked).__name__}, not a dict of caps by agent name")
-        for name, share in asked.items():
+        for name, share in (asked or {}).items():
             self._ask(name, share)
         self._quiet = not self._requests
 
