@@ -89,9 +89,9 @@ def run_framework(
 
 def _new_run(out: Path | None, force: bool, own: MasterOptions, options: Options) -> Path:
     from mesowatt import run_folder
-    from mesowatt.experiment import _check, budget_of, master_config
+    from mesowatt.experiment import budget_of, check_options, master_config
 
-    _check(options)
+    check_options(options)
     if options.capper and budget_of(options) is None:
         raise InputError("the master keeps only a budget: give this --capper to `mesowatt framework`")
     cluster = load_cluster(own.cluster, options.set) if own.cluster else Cluster(agents=())

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from mesowatt.launch.locate import LIVE, credentials_in
 from mesowatt_core.cluster import AgentSpec
 from mesowatt_core.errors import InputError
-from mesowatt_core.events import any_event_type
+from mesowatt_core.events import Event, any_event_type
 from mesowatt_core.version import PROTOCOL_VERSION, VERSION
 from mesowatt_master.config import MasterConfig
 from mesowatt_protos.access import Credentials
@@ -35,11 +35,10 @@ class MasterPlan(msgspec.Struct, kw_only=True):
             raise InputError(f"{run}: there is no unfinished live run in that folder")
         stored = GenericAlias(tuple, (cls, GenericAlias(tuple, (any_event_type(), ...))))
         try:
-            plan: MasterPlan
-            plan, preamble = msgspec.json.decode(path.read_bytes(), type=stored)
+            both: tuple[MasterPlan, tuple[Event, ...]] = msgspec.json.decode(path.read_bytes(), type=stored)
         except msgspec.DecodeError as error:
             raise InputError(f"{path}: {error}") from None
-        plan.config.preamble = preamble
+        plan, plan.config.preamble = both
         return plan
 
     def read_credentials(self, run: Path) -> Credentials:

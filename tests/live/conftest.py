@@ -1,0 +1,32 @@
+import json
+
+import pytest
+
+from tests.live.processes import Background
+
+
+@pytest.fixture
+def start(tmp_path):
+    """Starts `mesowatt` commands in the test's folder, and kills those that outlive the test."""
+    started = []
+
+    def start_one(*arguments, prefix=()):
+        started.append(Background(tmp_path, len(started), arguments, prefix))
+        return started[-1]
+
+    yield start_one
+    for command in started:
+        command.process.kill()
+        command.process.wait()
+
+
+@pytest.fixture
+def inputs(tmp_path):
+    """Writes a workload and a cluster, and gives the arguments that run them into `run`."""
+
+    def write(jobs, agents):
+        (tmp_path / "jobs.json").write_text(json.dumps(jobs))
+        (tmp_path / "cluster.json").write_text(json.dumps({"agents": agents}))
+        return ["jobs.json", "--cluster", "cluster.json", "--out", "run"]
+
+    return write

@@ -1,0 +1,100 @@
+"""`master`, `agent` and `framework` from three terminals."""
+
+import os
+import socket
+
+import psutil
+import pytest
+
+import mesowatt
+from mesowatt.host_options import HostOptions
+from mesowatt.launch import by_hand
+from mesowatt.launch.options import AgentOptions, ContactOptions, MasterOptions
+from mesowatt.options import Options
+from tests.live.processes import finishes, lines_of, posted, wait_for
+
+JOBS = [{"name": "job", "inst": 3, "cpu": 1, "ram": 64, "duration": 1}]
+NODE = {"name": "node", "cpus": 1, "mem": 1024}
+
+
+def test_three_terminals_with_tls_and_a_detected_machine(start, inputs, tmp_path):
+    inputs(JOBS, [NODE])
+    master = start(
+        "master", "--listen", "127.0.0.1:0", "--out", "run", "--speed", 10, "--credentials", "keys"
+    )
+    contact = ["--master", posted(tmp_path / "run", "master.json")["address"], "--credentials", "keys"]
+    agent = start("agent", *contact, "--class", "A", "--resource", "mic=2")
+    framework = start("framework", "jobs.json", *contact)
+
+    assert "3 submitted, 3 finished" in master.ends().stdout
+    assert "task finished" in agent.ends().stderr
+    assert "launched" in framework.ends().stderr
+    [line] = lines_of(tmp_path / "run", "agent_registered")
+    assert (line["host"], line["power_class"], line["resources"]) == (socket.gethostname(), "A", {"mic": 2})
+    assert 1 <= line["cpus"] <= os.cpu_count()
+    assert line["mem"] == psutil.virtual_memory().total // 2**20
+    assert (tmp_path / "keys/token").stat().st_mode & 0o077 == 0
+
+
+def test_a_killed_master_resumes_and_a_killed_framework_is_simply_started_again(start, inputs, tmp_path):
+    inputs([JOBS[0] | {"duration": 10}], [NODE])
+    run = tmp_path / "run"
+    flags = ["--cluster", "cluster.json", "--speed", 10, "--unreachable-after", 60]
+    master = start("master", "--listen", "127.0.0.1:0", "--out", "run", *flags)
+    contact = ["--master", posted(run, "master.json")["address"], "--wait", 60]
+    agent = start("agent", *contact, "--cluster", "cluster.json")
+    framework = start("framework", "jobs.json", *contact)
+    wait_for(lambda: lines_of(run, "task_started"))
+    for command in (framework, master):
+        command.process.kill()
+        command.process.wait()
+    with (run / "trace.jsonl").open("ab") as trace:
+        trace.write(b'{"event":"task_en')
+
+    master, framework = start("master", "--resume", "run"), start("framework", "jobs.json", *contact)
+    for command in (master, framework, agent):
+        command.ends()
+    assert finishes(run) == {"job-1": 1, "job-2": 1, "job-3": 1}
+    assert len(lines_of(run, "task_launched")) == 3
+    mesowatt.Run(run).check()
+
+
+def test_a_run_with_a_living_master_gets_no_second_one(start, tmp_path):
+    start("master", "--listen", "127.0.0.1:0", "--out", "run")
+    posted(tmp_path / "run", "master.json")
+    own = MasterOptions(listen="127.0.0.1:0")
+    with pytest.raises(mesowatt.InputError, match="is still running there"):
+        by_hand.run_master(tmp_path / "run", True, None, own, Options())
+    with pytest.raises(mesowatt.InputError, match="is still running there"):
+        by_hand.run_master(None, False, tmp_path / "run", MasterOptions(), Options())
+
+
+def test_no_master_at_the_address_is_one_plain_line(start):
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{unused.getsockname()[1]}"
+        said = start("agent", "--master", address, "--wait", 0).ends(1).stderr
+    assert said == f"error: no master at {address}; is `mesowatt master` running there?\n"
+
+
+def test_a_master_will_not_listen_beyond_loopback_without_credentials(tmp_path):
+    with pytest.raises(mesowatt.InputError, match="needs TLS and a token"):
+        by_hand.run_master(tmp_path / "run", False, None, MasterOptions(listen="0.0.0.0:0"), Options())
+    assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"cpus": -1}, "cpus"),
+        ({"mem": "lots"}, "mem"),
+        ({"resource": ("mic",)}, "--resource: write NAME=VALUE"),
+        ({"cluster": "cluster.json", "name": ("nod",)}, "did you mean 'node'"),
+        ({"cluster": "cluster.json", "cpus": 2}, "the file gives the agents' figures"),
+    ],
+)
+def test_bad_flags_of_an_agent_are_named(given, message, inputs, tmp_path, monkeypatch):
+    inputs(JOBS, [NODE])
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(mesowatt.InputError, match=message):
+        by_hand.run_agent(AgentOptions(**given), HostOptions(), ContactOptions(master="127.0.0.1:0"), None)
