@@ -131,7 +131,7 @@ class Search(Planner):
     """Improve the best of the other planners' plans by a seeded local search of `steps` steps a batch."""
 
     _STEPS_PER_TASK = 1_000  # by default, up to the next figure
-    _MOST_STEPS = 150_000
+    _MOST_STEPS = 100_000
     _MOST_FOR_THE_PROGRAM = 300  # beyond so many tasks, moldable-1.5 takes longer than the search
 
     def __init__(self, steps: int | None = None) -> None:
