@@ -8,7 +8,7 @@ import typer
 
 from mesowatt.cli.options import ForceOption, OutOption, WorkloadArgument, flags_for
 from mesowatt.host_options import HostOptions
-from mesowatt.launch.options import AgentOptions, ContactOptions, MasterOptions
+from mesowatt.launch.options import AgentOptions, MasterOptions, PeerOptions
 from mesowatt.options import Options
 
 Supervised = Annotated[bool, typer.Option("--supervised", hidden=True)]
@@ -49,12 +49,12 @@ def master(
 
 @flags_for("host", HostOptions)
 @flags_for("own", AgentOptions)
-@flags_for("contact", ContactOptions)
+@flags_for("contact", PeerOptions)
 def agent(
     log: LogOption = None,
     supervised: Supervised = False,
     *,
-    contact: ContactOptions,
+    contact: PeerOptions,
     own: AgentOptions,
     host: HostOptions,
 ) -> None:
@@ -70,7 +70,7 @@ def agent(
 
 
 @flags_for("options", Options, without=_MASTER_ALONE | {"fault"})
-@flags_for("contact", ContactOptions)
+@flags_for("contact", PeerOptions)
 def framework(
     workload: WorkloadArgument,
     cluster: Annotated[
@@ -87,7 +87,7 @@ def framework(
     log: LogOption = None,
     supervised: Supervised = False,
     *,
-    contact: ContactOptions,
+    contact: PeerOptions,
     options: Options,
 ) -> None:
     """Schedule a workload on a master's offers. Started again, it resumes."""

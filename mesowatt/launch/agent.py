@@ -4,12 +4,15 @@ import os
 import secrets
 import sys
 from collections.abc import Callable
+from contextlib import AsyncExitStack
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from mesowatt.host_options import HostOptions
 from mesowatt.launch.options import ContactOptions
 from mesowatt.launch.plans import GroupPlan
-from mesowatt.launch.process import open_log, reporting_contact, run_loop, stop_when_asked
+from mesowatt.launch.process import open_log, reporting, run_loop, stop_when_asked
 from mesowatt.launch.reports import Logged, send_report
 from mesowatt_agents.live.driver import AgentDriver
 from mesowatt_agents.machine import AgentGroup
@@ -31,10 +34,12 @@ def serve_supervised(host: HostOptions, options: ContactOptions) -> None:
     address = Address.parse(options.master or plan.master)
     if address.is_wildcard:
         address = Address(_ssh_client(), address.port)
+    if plan.broker and plan.broker.address.is_wildcard:
+        plan.broker = replace(plan.broker, host=address.host)
     contact = Contact(address, Credentials(plan.token, plan.certificate), options.wait, options.reconnect_for)
     log = open_log(plan.log, plan.log_level, supervised=True)
     write = log.write if plan.log else lambda notes: send_report(Logged(notes))
-    run_loop(_serve(plan, host, contact, reporting_contact(write), supervised=True))
+    run_loop(_serve(plan, host, contact, reporting(write), supervised=True))
 
 
 async def _serve(
@@ -51,9 +56,16 @@ async def _serve(
         hosts_instances=plan.hosts_instances,
         log_tasks=plan.log_level in ("debug", "info"),
     )
-    driver = AgentDriver(group, contact, log, executor=executor, meter=meter)
-    stop_when_asked(lambda _: driver.pump.stop(), supervised)
-    return await driver.run()
+    async with AsyncExitStack() as stack:
+        publish = None
+        if plan.broker:
+            from mesowatt.telemetry.publisher import Publisher
+
+            publisher = Publisher(plan.broker, [agent.name for agent in agents], log)
+            publish = (await stack.enter_async_context(publisher)).publish
+        driver = AgentDriver(group, contact, log, executor=executor, meter=meter, on_second=publish)
+        stop_when_asked(lambda _: driver.pump.stop(), supervised)
+        return await driver.run()
 
 
 def _ssh_client() -> str:

@@ -13,9 +13,10 @@ from msgspec.structs import replace
 from mesowatt.formats import load_cluster, parse_cluster
 from mesowatt.host_options import HostOptions
 from mesowatt.launch import locate
-from mesowatt.launch.options import AgentOptions, ContactOptions, MasterOptions
+from mesowatt.launch.options import AgentOptions, ContactOptions, MasterOptions, PeerOptions
 from mesowatt.launch.plans import GroupPlan, MasterPlan
 from mesowatt.options import Options
+from mesowatt.telemetry.provide import broker_for_component
 from mesowatt.terminal import warn
 from mesowatt_core.cluster import Cluster
 from mesowatt_core.errors import InputError, MesowattError, suggestion
@@ -46,7 +47,7 @@ def run_master(
     return run
 
 
-def run_agent(own: AgentOptions, host: HostOptions, options: ContactOptions, log: Path | None) -> None:
+def run_agent(own: AgentOptions, host: HostOptions, options: PeerOptions, log: Path | None) -> None:
     from mesowatt.launch.agent import serve_alone
 
     cluster, contact = _agents_from_file(own) if own.cluster else _agents_from_flags(own), _contact(options)
@@ -55,6 +56,7 @@ def run_agent(own: AgentOptions, host: HostOptions, options: ContactOptions, log
     plan = GroupPlan(
         agents=list(cluster.agents),
         hosts_instances=bool(cluster.elastic) and host == HostOptions(),
+        broker=broker_for_component(options, contact.address.port, contact.credentials.token),
         log=str(log) if log else None,
         log_level=own.log_level,
     )
@@ -66,7 +68,7 @@ def run_framework(
     cluster: Path | None,
     options: Options,
     identity: dict[str, Any],
-    contact: ContactOptions,
+    peer: PeerOptions,
     log: Path | None,
 ) -> None:
     """`identity` has whichever of name, role and weight were given."""
@@ -81,10 +83,13 @@ def run_framework(
     plans = {plan.name: plan for plan in experiment.frameworks}
     if len(plans) > 1 and identity.get("name") not in plans:
         raise InputError(f"{workload} has several frameworks: pick one of {', '.join(plans)} with --name")
-    plan = dataclasses.replace(plans.get(identity.get("name", ""), experiment.frameworks[0]), **identity)
+    plan = plans.get(identity.get("name", ""), experiment.frameworks[0])
+    plan = dataclasses.replace(plan, capper=options.capper, **identity)
     for note in experiment.notes:
         warn(note)
-    _raise_if_broken(serve_alone(Assignment(plan, _contact(contact), log)))
+    contact = _contact(peer)
+    broker = broker_for_component(peer, contact.address.port, contact.credentials.token, bool(plan.capper))
+    _raise_if_broken(serve_alone(Assignment(plan, contact, broker, log)))
 
 
 def _new_run(out: Path | None, force: bool, own: MasterOptions, options: Options) -> Path:

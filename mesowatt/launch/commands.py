@@ -8,6 +8,7 @@ import shutil
 import sys
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -18,6 +19,7 @@ from mesowatt.launch.children import Child
 from mesowatt.launch.framework import Assignment
 from mesowatt.launch.options import ContactOptions, LiveOptions
 from mesowatt.launch.plans import GroupPlan
+from mesowatt.telemetry.provide import Brokers
 from mesowatt_core.cluster import AgentSpec, Cluster, Remote
 from mesowatt_core.errors import InputError
 from mesowatt_core.ids import escape
@@ -37,7 +39,7 @@ def check(cluster: Cluster, live: LiveOptions) -> None:
         raise InputError("the cluster names SSH hosts, but there is no `ssh` program here: install OpenSSH")
     if cluster.elastic and live.is_real:
         raise InputError("elastic instances are emulated: they take neither --executor nor --power-meter")
-    if local := _local_agents(cluster):
+    if local := _local(cluster):
         live.make_meter(local)
 
 
@@ -45,46 +47,65 @@ def master(run: Path) -> Child:
     return Child("master", [*MESOWATT, "master", f"--resume={run}", "--supervised"])
 
 
-def peers(
-    run: Path, experiment: Experiment, live: LiveOptions, address: Address, credentials: Credentials
-) -> Iterator[Child]:
-    """The agents and frameworks of a run whose master is listening at this address."""
-    cluster, logs = experiment.cluster, run / run_folder.LOGS
-    credentials = dataclasses.replace(credentials, key="")
+@dataclasses.dataclass
+class Peers:
+    """The agents and frameworks of a run, which can be started once its master has an address."""
 
-    def plan(agents: list[AgentSpec], master: Address, log: Path | None, elastic: bool = False) -> bytes:
-        group = GroupPlan(
-            agents=agents,
-            hosts_instances=elastic,
-            master=str(master),
-            token=credentials.token,
-            certificate=credentials.certificate,
-            log=str(log) if log else None,
-            log_level=experiment.options.log_level,
-        )
-        return msgspec.json.encode(group) + b"\n"
+    run: Path
+    experiment: Experiment
+    live: LiveOptions
+    credentials: Credentials
+    brokers: Brokers
 
-    advertised = Address(live.advertise.strip("[]"), address.port) if live.advertise else address
-    for agent in cluster.agents:
-        if remote := cluster.remotes.get(agent.name):
-            command = ssh_command(remote, _host_flags(live))
-            yield Child(_name([agent]), command, plan([agent], advertised, None), remote.destination)
-    contact = Contact(address.from_here, credentials, PATIENCE_S, PATIENCE_S)
-    for framework in experiment.frameworks:
-        name = framework.log_name
-        assignment = pickle.dumps(Assignment(framework, contact, logs / f"{name}.log"))
-        yield Child(name, [*MESOWATT, "framework", name, "--supervised"], assignment)
-    if live.executor == "process":
-        live = dataclasses.replace(live, sandboxes=live.sandboxes or str(run / "sandboxes"))
-    for number, agents in enumerate(groups(cluster, live.agent_processes)):
-        name, elastic = _name(agents), bool(cluster.elastic) and not number
+    def __call__(self, master: Address) -> list[Child]:
+        here = master.from_here
+        return [*self._remote_agents(master), *self._frameworks(here), *self._local_agents(here)]
+
+    def _remote_agents(self, master: Address) -> Iterator[Child]:
+        cluster = self.experiment.cluster
+        advertised = Address(self.live.host_for(master.host), master.port)
+        for agent in cluster.agents:
+            if remote := cluster.remotes.get(agent.name):
+                plan = self._plan(advertised, agents=[agent], broker=self.brokers.away)
+                command = ssh_command(remote, _host_flags(self.live))
+                yield Child(_name([agent]), command, plan, remote.destination)
+
+    def _frameworks(self, master: Address) -> Iterator[Child]:
+        contact = Contact(master, dataclasses.replace(self.credentials, key=""), PATIENCE_S, PATIENCE_S)
+        for plan in self.experiment.frameworks:
+            name = plan.log_name
+            assignment = Assignment(plan, contact, self.brokers.here, self._log(name))
+            yield Child(name, [*MESOWATT, "framework", name, "--supervised"], pickle.dumps(assignment))
+
+    def _local_agents(self, master: Address) -> Iterator[Child]:
+        cluster, live = self.experiment.cluster, self.live
+        if live.executor == "process" and not live.sandboxes:
+            live = dataclasses.replace(live, sandboxes=str(self.run / "sandboxes"))
         command = [*MESOWATT, "agent", "--supervised", f"--wait={PATIENCE_S}", *_host_flags(live)]
-        yield Child(name, command, plan(agents, address.from_here, logs / f"{name}.log", elastic))
+        for number, agents in enumerate(groups(cluster, live.agent_processes)):
+            name, elastic = _name(agents), bool(cluster.elastic) and not number
+            plan = self._plan(
+                master,
+                agents=agents,
+                hosts_instances=elastic,
+                broker=self.brokers.here,
+                log=str(self._log(name)),
+            )
+            yield Child(name, command, plan)
+
+    def _plan(self, master: Address, **own: Any) -> bytes:
+        token, certificate = self.credentials.token, self.credentials.certificate
+        level = self.experiment.options.log_level
+        plan = GroupPlan(master=str(master), token=token, certificate=certificate, log_level=level, **own)
+        return msgspec.json.encode(plan) + b"\n"
+
+    def _log(self, name: str) -> Path:
+        return self.run / run_folder.LOGS / f"{name}.log"
 
 
 def groups(cluster: Cluster, processes: int | None) -> list[list[AgentSpec]]:
     """The local agents of each process. An elastic cluster needs one for its instances, even if empty."""
-    agents = _local_agents(cluster)
+    agents = _local(cluster)
     if not agents:
         return [[]] if cluster.elastic else []
     if processes is None:
@@ -101,14 +122,14 @@ def ssh_command(remote: Remote, flags: list[str]) -> list[str]:
     return ["ssh", *remote.ssh_options, *SSH_OPTIONS, "--", remote.destination, " ".join(quoted)]
 
 
-def _local_agents(cluster: Cluster) -> list[AgentSpec]:
+def _local(cluster: Cluster) -> list[AgentSpec]:
     return [agent for agent in cluster.agents if agent.name not in cluster.remotes]
 
 
 def _name(agents: list[AgentSpec]) -> str:
     if len(agents) == 1:
         return f"agent-{escape(agents[0].name)}"
-    return f"agents-{escape(agents[0].name)}..{escape(agents[-1].name)}" if agents else "agents-elastic"
+    return f"agents-{escape(agents[0].name)}+{len(agents) - 1}" if agents else "agents-elastic"
 
 
 def _host_flags(live: LiveOptions) -> list[str]:

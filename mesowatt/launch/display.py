@@ -18,16 +18,20 @@ LINE_INTERVAL_S = 10.0
 class Display:
     """With `progress`, a bar on a terminal, and elsewhere a line now and then."""
 
-    def __init__(self, warn: Callable[[str], None], progress: bool) -> None:
+    def __init__(self, warn: Callable[[str], None], progress: bool, telemetry_hint: str | None) -> None:
+        self._telemetry_hint = telemetry_hint
         self.warn = warn
         self._progress = progress
         self._bar: Progress | None = None
+        self._quiet_until_s: dict[str, float] = {}
         self._next_line_at_s = time.monotonic() + LINE_INTERVAL_S
 
     def waiting(self, address: str, processes: int) -> None:
         if not self._progress:
             return
         self.relay(f"master at {address}; starting {processes} processes of agents and frameworks")
+        if self._telemetry_hint:
+            self.relay(f"to watch the telemetry: {self._telemetry_hint}")
         if sys.stderr.isatty():
             from rich.console import Console
             from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
@@ -56,6 +60,10 @@ class Display:
             self.relay(text)
 
     def relay(self, line: str) -> None:
+        if line.startswith("warning: "):  # many processes may have the same news
+            if time.monotonic() < self._quiet_until_s.get(line, 0):
+                return
+            self._quiet_until_s[line] = time.monotonic() + LINE_INTERVAL_S
         print(printable(line), file=sys.stderr)  # while there is a bar, rich puts this above it
 
     def close(self) -> None:

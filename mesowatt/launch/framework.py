@@ -7,8 +7,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 from mesowatt.experiment import FrameworkPlan
-from mesowatt.launch.process import open_log, reporting_contact, run_loop, stop_when_asked
+from mesowatt.launch.process import open_log, reporting, run_loop, stop_when_asked
 from mesowatt.plugins import load_plugins
+from mesowatt.telemetry.broker import Broker
 from mesowatt_core.errors import InputError
 from mesowatt_core.machine import Note
 from mesowatt_core.messages.common import Shutdown
@@ -24,6 +25,7 @@ class Assignment:
 
     plan: FrameworkPlan
     contact: Contact
+    broker: Broker | None
     log: Path | None
 
 
@@ -44,7 +46,7 @@ def serve_supervised() -> None:
         raise InputError(
             f"{error}\nA live framework is a process of its own: give it a plugin file."
         ) from None
-    run_loop(_serve(config, assignment, reporting_contact(log.write), supervised=True))
+    run_loop(_serve(config, assignment, reporting(log.write), supervised=True))
 
 
 async def _serve(
@@ -52,4 +54,9 @@ async def _serve(
 ) -> Shutdown | None:
     driver = FrameworkDriver(Framework(config), assignment.contact, log)
     stop_when_asked(lambda _: driver.pump.stop(), supervised)
-    return await driver.run()
+    if not (config.capper and assignment.broker):
+        return await driver.run()
+    from mesowatt.telemetry.subscriber import Subscriber
+
+    async with Subscriber(assignment.broker, driver.observe, log):
+        return await driver.run()

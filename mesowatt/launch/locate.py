@@ -15,6 +15,7 @@ from mesowatt_protos.access import DEFAULT_ADDRESS, FILES, Address, Credentials
 LIVE = "live"  # the part of a run folder that exists only until the run has ended
 MASTER_FILE = "master.json"
 PIDS_FILE = "pids.json"
+BROKER_FILE = "broker.json"
 
 
 def locate(
@@ -51,11 +52,7 @@ def post_master(run: Path, address: Address, credentials: str | None) -> None:
         "pid": os.getpid(),
         "created": psutil.Process().create_time(),
     }
-    _post(run / LIVE / MASTER_FILE, posted)
-
-
-def post_pids(run: Path, pids: dict[str, int]) -> None:
-    _post(run / LIVE / PIDS_FILE, pids)
+    post(run, MASTER_FILE, posted)
 
 
 def last_address(run: Path) -> Address | None:
@@ -94,8 +91,9 @@ def clear(run: Path) -> None:
     shutil.rmtree(run / LIVE, ignore_errors=True)
 
 
-def _post(path: Path, content: object) -> None:
+def post(run: Path, name: str, content: object) -> None:
     """In one move, so that a reader never sees half of it."""
+    path = run / LIVE / name
     path.parent.mkdir(mode=0o700, exist_ok=True)
     draft = path.with_suffix(".new")
     draft.write_text(json.dumps(content, indent=2) + "\n", "utf-8")

@@ -6,7 +6,7 @@ from pathlib import Path
 from mesowatt import run_folder
 from mesowatt.launch import locate
 from mesowatt.launch.plans import MasterPlan
-from mesowatt.launch.process import open_log, run_loop, stop_when_asked
+from mesowatt.launch.process import open_log, reporting, run_loop, stop_when_asked
 from mesowatt.launch.reports import Ended, Listening, Progress, send_report
 from mesowatt.logs import Log
 from mesowatt_core.messages.common import Shutdown
@@ -28,7 +28,9 @@ def serve(run: Path, supervised: bool = False) -> Shutdown:
 
 async def _serve(run: Path, plan: MasterPlan, address: Address, log: Log, supervised: bool) -> Shutdown:
     credentials = plan.read_credentials(run)
-    driver = MasterDriver(plan.config, run / run_folder.TRACE, log.write)
+    driver = MasterDriver(
+        plan.config, run / run_folder.TRACE, reporting(log.write) if supervised else log.write
+    )
     stop_when_asked(driver.interrupt, supervised)
 
     def on_listening(bound: Address) -> None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from mesowatt.host_options import HostOptions
 from mesowatt.options import option
+from mesowatt.telemetry.options import TelemetryOptions
 from mesowatt_core.errors import InputError
 
 FASTEST = 1e6
@@ -23,8 +24,8 @@ class ServerOptions:
             raise InputError(f"--speed: must be above 0 and at most {FASTEST:,.0f}, not {self.speed:g}")
 
 
-@dataclass(frozen=True, kw_only=True)
-class LiveOptions(HostOptions, ServerOptions):
+@dataclass(frozen=True, kw_only=True, repr=False)  # the inherited repr hides a broker's password
+class LiveOptions(TelemetryOptions, HostOptions, ServerOptions):
     """What `run` heeds beyond the options that it shares with `simulate`."""
 
     advertise: str | None = option(None, "This machine's name or address, as SSH hosts know it.", "HOST")
@@ -40,6 +41,10 @@ class LiveOptions(HostOptions, ServerOptions):
             raise InputError(f"--agent-processes: must be 1 or more, not {self.agent_processes}")
         if self.restarts < 0:
             raise InputError(f"--restarts: must be 0 or more, not {self.restarts}")
+
+    def host_for(self, listening: str) -> str:
+        """What SSH hosts are told to dial. A wildcard means wherever their SSH connection came from."""
+        return (self.advertise or listening).strip("[]")
 
     @property
     def is_real(self) -> bool:
@@ -60,6 +65,11 @@ class ContactOptions:
         for flag, value in (("--wait", self.wait), ("--reconnect-for", self.reconnect_for)):
             if value < 0 or math.isnan(value):
                 raise InputError(f"{flag}: must be 0 or more, not {value:g}")
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class PeerOptions(TelemetryOptions, ContactOptions):
+    """What `agent` and `framework` share."""
 
 
 @dataclass(frozen=True, kw_only=True)

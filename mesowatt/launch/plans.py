@@ -7,6 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from mesowatt.launch.locate import LIVE, credentials_in
+from mesowatt.telemetry.broker import Broker
 from mesowatt_core.cluster import AgentSpec
 from mesowatt_core.errors import InputError
 from mesowatt_core.events import Event, any_event_type
@@ -38,7 +39,8 @@ class MasterPlan(msgspec.Struct, kw_only=True):
             both: tuple[MasterPlan, tuple[Event, ...]] = msgspec.json.decode(path.read_bytes(), type=stored)
         except msgspec.DecodeError as error:
             raise InputError(f"{path}: {error}") from None
-        plan, plan.config.preamble = both
+        plan, preamble = both
+        plan.config.preamble = preamble
         return plan
 
     def read_credentials(self, run: Path) -> Credentials:
@@ -58,6 +60,7 @@ class GroupPlan(Versions, kw_only=True):
     master: str = ""  # with a wildcard for its host: wherever the SSH connection came from
     token: str = ""
     certificate: str = ""
+    broker: Broker | None = None
     log: str | None = None  # None: `run` keeps it
     log_level: str = "info"
 

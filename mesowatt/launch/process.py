@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 
 from mesowatt.launch.reports import Connected, send_report
 from mesowatt.logs import Log
+from mesowatt.terminal import warn
 from mesowatt_core.errors import InputError
 from mesowatt_core.machine import Note
 
@@ -65,12 +66,17 @@ def open_log(path: Path | str | None, level: str, supervised: bool) -> Log:
     return log
 
 
-def reporting_contact(write: Callable[[list[Note]], None]) -> Callable[[list[Note]], None]:
-    """A log that also tells `run` when the master has been reached."""
+def reporting(write: Callable[[list[Note]], None]) -> Callable[[list[Note]], None]:
+    """A log that also tells `run` when the master has been reached, and what the user should see."""
 
     def log(notes: list[Note]) -> None:
-        if notes[0].event == "connected":
-            send_report(Connected())
+        for note in notes:
+            if note.event == "connected":
+                send_report(Connected())
+            elif note.level == "warning":
+                details = ", ".join(f"{key} {value}" for key, value in note.fields.items())
+                with suppress(OSError):
+                    warn(f"{note.event} ({details})" if details else note.event)
         write(notes)
 
     return log

@@ -1,6 +1,5 @@
 """Runs an experiment on real processes, into a run folder."""
 
-import dataclasses
 from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
@@ -16,6 +15,7 @@ from mesowatt.launch.options import LiveOptions
 from mesowatt.launch.plans import MasterPlan
 from mesowatt.launch.supervisor import Supervisor
 from mesowatt.options import Options
+from mesowatt.telemetry.provide import Outside, broker_for_run
 from mesowatt.terminal import warn
 from mesowatt_core.cluster import Cluster
 from mesowatt_core.errors import InputError
@@ -39,21 +39,23 @@ def run_live(
     commands.check(experiment.cluster, live)
     address, credentials = _access(experiment.cluster, live)
     locate.check_free(address, out)
-    folder = run_folder.create(out, force, "live", options, experiment.inputs, dataclasses.asdict(live))
-    for note in experiment.notes:
-        say(note)
-    config = replace(experiment.master, speed=live.speed)
-    MasterPlan(config=config, listen=str(address), log_level=options.log_level).save(folder)
-    credentials.write(folder / locate.LIVE)
-    with closing(Display(say, progress and not options.explain)) as display:
-        outcome = Supervisor(
-            folder,
+    outside = Outside(address.host, live.host_for(address.host), credentials.certificate, credentials.key)
+    capped = any(plan.capper for plan in experiment.frameworks)
+    with broker_for_run(live, outside if experiment.cluster.remotes else None, capped) as brokers:
+        folder = run_folder.create(out, force, "live", options, experiment.inputs, live.recorded)
+        for note in experiment.notes:
+            say(note)
+        config = replace(experiment.master, speed=live.speed)
+        MasterPlan(config=config, listen=str(address), log_level=options.log_level).save(folder)
+        credentials.write(folder / locate.LIVE)
+        if brokers.here:
+            locate.post(folder, locate.BROKER_FILE, brokers.here.public)
+        master, peers = (
             commands.master(folder),
-            lambda bound: commands.peers(folder, experiment, live, bound, credentials),
-            live.restarts,
-            options.log_level,
-            display,
-        ).run()
+            commands.Peers(folder, experiment, live, credentials, brokers),
+        )
+        with closing(Display(say, progress and not options.explain, brokers.hint)) as display:
+            outcome = Supervisor(folder, master, peers, live.restarts, options.log_level, display).run()
     if outcome.reason != "interrupted":
         return run_folder.finish(folder)
     if (trace := folder / run_folder.TRACE).exists() and trace.stat().st_size:

@@ -153,7 +153,7 @@ class Supervisor:
     def _start(self, child: Child) -> None:
         child.start(self._news)
         alive = [(each.name, each.process) for each in (self._master, *self._peers)]
-        locate.post_pids(self._run, {name: process.pid for name, process in alive if process})
+        locate.post(self._run, locate.PIDS_FILE, {name: process.pid for name, process in alive if process})
 
     def _failures_as_text(self) -> str:
         return "\n".join(dict.fromkeys(map(str, self._failures)))

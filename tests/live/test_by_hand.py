@@ -9,7 +9,7 @@ import pytest
 import mesowatt
 from mesowatt.host_options import HostOptions
 from mesowatt.launch import by_hand
-from mesowatt.launch.options import AgentOptions, ContactOptions, MasterOptions
+from mesowatt.launch.options import AgentOptions, MasterOptions, PeerOptions
 from mesowatt.options import Options
 from tests.live.processes import finishes, lines_of, posted, wait_for
 
@@ -97,4 +97,4 @@ def test_bad_flags_of_an_agent_are_named(given, message, inputs, tmp_path, monke
     inputs(JOBS, [NODE])
     monkeypatch.chdir(tmp_path)
     with pytest.raises(mesowatt.InputError, match=message):
-        by_hand.run_agent(AgentOptions(**given), HostOptions(), ContactOptions(master="127.0.0.1:0"), None)
+        by_hand.run_agent(AgentOptions(**given), HostOptions(), PeerOptions(master="127.0.0.1:0"), None)

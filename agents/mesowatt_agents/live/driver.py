@@ -22,7 +22,10 @@ METER_INTERVAL_S = 1.0
 
 
 class AgentDriver:
-    """`on_second` gets the samples of each whole second of the run. Those that it is late for are skipped."""
+    """`on_second` gets the samples of each whole second of the run, and returns the wall seconds to rest.
+
+    Seconds that pass meanwhile, as at a high speed, are skipped.
+    """
 
     def __init__(
         self,
@@ -32,7 +35,7 @@ class AgentDriver:
         *,
         executor: "ProcessExecutor | None" = None,
         meter: "RaplMeter | None" = None,
-        on_second: Callable[[int, list[Sample]], None] | None = None,
+        on_second: Callable[[int, list[Sample]], float] | None = None,
     ) -> None:
         self._group = group
         self._client = Client(group, AGENTS, contact, log, self._on_local, bool(executor or meter))
@@ -75,7 +78,7 @@ class AgentDriver:
             self._step_with([*self._meter.read()])
             await asyncio.sleep(METER_INTERVAL_S)
 
-    async def _keep_sampling(self, on_second: Callable[[int, list[Sample]], None]) -> None:
+    async def _keep_sampling(self, on_second: Callable[[int, list[Sample]], float]) -> None:
         clock, at_us = self._client.clock, 0
         await self._client.running.wait()
         while True:
@@ -84,5 +87,4 @@ class AgentDriver:
                 await asyncio.sleep(wait_s)
             self.pump.step()
             at_us = clock.now_us() // SECOND_US * SECOND_US
-            on_second(at_us, self._group.samples(at_us))
-            await asyncio.sleep(0)  # at a high speed, the next second may be due already
+            await asyncio.sleep(on_second(at_us, self._group.samples(at_us)))
