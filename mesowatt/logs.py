@@ -1,13 +1,11 @@
 """Each process's structlog log: JSON lines in a file, and readable lines on a terminal."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import msgspec
-import structlog
-from structlog.typing import EventDict
 
 from mesowatt.terminal import printable
 from mesowatt_core.machine import Note
@@ -15,29 +13,53 @@ from mesowatt_core.machine import Note
 _SEVERITY = {"debug": 10, "info": 20, "warning": 30, "error": 40}
 
 
-class Log:
-    """`terminal` is the least level that is also shown on standard error. --explain's lines always are.
+class LogFile:
+    """Takes lines that are ready. Those of --explain go to standard error too.
 
-    A virtual run's log has no wall-clock times and is not flushed line by line.
+    A simulation writes its notes straight to one: they need no wall-clock time, and importing structlog and
+    passing through it would add a tenth to the run.
     """
 
-    def __init__(
-        self, path: Path | None, level: str = "info", *, terminal: str | None = None, live: bool = True
-    ) -> None:
-        self._file: BinaryIO | None = None
+    def __init__(self, path: Path | None, level: str, buffered: bool) -> None:
         if path:
             path.parent.mkdir(parents=True, exist_ok=True)
-            self._file = path.open("ab", buffering=0 if live else 1 << 16)
-        self._least_kept = _SEVERITY[level]
+        self._file = path.open("ab", buffering=1 << 16 if buffered else 0) if path else None
+        self._least = _SEVERITY[level]
+        self._encode = msgspec.json.Encoder(enc_hook=str).encode
+
+    def write(self, notes: Iterable[Note]) -> None:
+        for note in notes:
+            self.add({"event": note.event, "level": note.level, **note.fields})
+
+    def add(self, line: Mapping[str, Any]) -> None:
+        if self._file and _SEVERITY.get(line["level"], 40) >= self._least:
+            self._file.write(self._encode(line) + b"\n")
+        if line["event"] == "explain":
+            print(f"{line['t']:10.3f} s  {printable(line['text'])}", file=sys.stderr)
+
+    def close(self) -> None:
+        if self._file:
+            self._file.close()
+            self._file = None
+
+
+class Log:
+    """A live process's log. `terminal` is the least level that is also shown on standard error."""
+
+    def __init__(self, path: Path | None, level: str = "info", *, terminal: str | None = None) -> None:
+        import structlog
+
+        self._file = LogFile(path, level, buffered=False)
         self._least_shown = _SEVERITY[terminal] if terminal else sys.maxsize
         self._console = structlog.dev.ConsoleRenderer(colors=False, sort_keys=False)
-        self._encode = msgspec.json.Encoder(enc_hook=str).encode
-        stamp = [structlog.processors.TimeStamper("iso")] if live else []
-        self._processors: list[Any] = [structlog.processors.add_log_level, *stamp, self._write]
+        stamps = [structlog.processors.add_log_level, structlog.processors.TimeStamper("iso")]
+        self._processors: list[Any] = [*stamps, self._render]
         self.logger: Any = structlog.wrap_logger(structlog.ReturnLogger(), self._processors).bind()
 
     def install(self) -> None:
         """Make this the log that `structlog.get_logger()` writes to."""
+        import structlog
+
         structlog.configure(processors=self._processors, logger_factory=structlog.ReturnLoggerFactory())
 
     def write(self, notes: Iterable[Note]) -> None:
@@ -45,16 +67,10 @@ class Log:
             getattr(self.logger, note.level)(note.event, **note.fields)
 
     def close(self) -> None:
-        if self._file:
-            self._file.close()
-            self._file = None
+        self._file.close()
 
-    def _write(self, logger: object, level: str, line: EventDict) -> str:
-        severity = _SEVERITY.get(level, 40)
-        if self._file and severity >= self._least_kept:
-            self._file.write(self._encode(line) + b"\n")
-        if line["event"] == "explain":
-            print(f"{line['t']:10.3f} s  {printable(line['text'])}", file=sys.stderr)
-        elif severity >= self._least_shown:
+    def _render(self, logger: object, level: str, line: dict[str, Any]) -> str:
+        self._file.add(line)
+        if line["event"] != "explain" and _SEVERITY.get(level, 40) >= self._least_shown:
             print(printable(self._console(logger, level, line)), file=sys.stderr)
         return ""

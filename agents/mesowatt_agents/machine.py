@@ -10,7 +10,7 @@ from mesowatt_core.cluster import AgentSpec
 from mesowatt_core.errors import InputError, MesowattError
 from mesowatt_core.machine import LOCAL, MASTER, Connected, Disconnected, Inbox, Step, earliest
 from mesowatt_core.messages import agent as wire
-from mesowatt_core.messages.common import Acknowledge, Refused, Shutdown, State
+from mesowatt_core.messages.common import FINISHED, RUNNING, Acknowledge, Refused, Shutdown, State
 from mesowatt_core.messages.local import Exited, MeterReading, Sample, Spawn, Spawned, silence
 from mesowatt_core.outbox import Outbox
 from mesowatt_core.units import SECOND_US
@@ -32,6 +32,7 @@ class AgentGroup:
         measured: bool = False,
         hosts_instances: bool = False,
         log_tasks: bool = False,
+        lossless: bool = False,
     ) -> None:
         self.outcome: Shutdown | None = None
         self.failure: MesowattError | None = None
@@ -47,7 +48,7 @@ class AgentGroup:
         self._timers: list[tuple[int, int, Running | Node]] = []  # an entry whose time has moved is ignored
         self._ticket = count()
         self._unsettled: dict[Node, None] = {}
-        self._outbox: Outbox[wire.AgentReport] = Outbox()
+        self._outbox: Outbox[wire.AgentReport] = Outbox(retries=not lossless)
         self._report = wire.AgentReport()
         self._ever_registered = self._registered = False
         self._last_serial = 0
@@ -72,16 +73,28 @@ class AgentGroup:
 
     def step(self, now_us: int, inbox: Inbox = ()) -> Step:
         step = self._step = Step()
-        self._advance(now_us)
+        timers, outbox = self._timers, self._outbox
+        if timers and timers[0][0] <= now_us:
+            self._advance(now_us)
+        self._now_us = now_us
         for _, messages in inbox:
             for message in messages:
                 self._handlers[type(message)](message)
         if self._unsettled:
             self._settle()
-            self._advance(now_us)  # a task may have no duration
-        self._outbox.retry_if_due(now_us, step)
-        self._send_report()
-        step.wake_us = earliest(self._next_timer_us(), self._outbox.retry_at_us)
+            if timers and timers[0][0] <= now_us:
+                self._advance(now_us)  # a task may have no duration
+        if outbox.retry_at_us is not None:
+            outbox.retry_if_due(now_us, step)
+        report = self._report
+        if report.updates or report.power or report.caps:
+            self._report = wire.AgentReport()
+            outbox.put(report, now_us, step)
+        while timers and not _is_current(timers[0]):
+            heappop(timers)
+        step.wake_us = timers[0][0] if timers else None
+        if outbox.retry_at_us is not None:
+            step.wake_us = earliest(step.wake_us, outbox.retry_at_us)
         return step
 
     def samples(self, at_us: int, hosts: Iterable[str] | None = None) -> list[Sample]:
@@ -101,25 +114,26 @@ class AgentGroup:
             while timers and timers[0][0] == due_us:
                 subject = heappop(timers)[2]
                 if isinstance(subject, Running):
-                    if subject.end_us == due_us:
-                        self._end(subject, State.FINISHED)
+                    if subject.end_us == due_us and subject.started:
+                        self._end(subject, FINISHED)
+                    elif subject.end_us == due_us:
+                        self._begin(subject)
                 elif subject.timer_us == due_us:
                     self._on_node_timer(subject)
             self._settle()
-        self._now_us = now_us
 
     def _settle(self) -> None:
         now_us, timers = self._now_us, self._timers
         for node in self._unsettled:
-            if self._emulated:
+            if not self._emulated:
+                node.fresh.clear()
+            elif node.tasks or node.fresh:
                 for running in node.retime(now_us):
                     heappush(timers, (running.end_us or 0, next(self._ticket), running))
-            else:
-                node.fresh.clear()
             sleep_after_us = node.spec.sleep_after_us
             if sleep_after_us is not None and not (node.tasks or node.staged or node.asleep or node.timer_us):
                 self._set_timer(node, max(now_us, node.ready_us) + sleep_after_us)
-            if change := node.modelled_change(now_us):
+            if node.modelled and (change := node.modelled_change(now_us)):
                 self._report.power.append(change)
             if self.changed is not None:
                 self.changed[node.spec.name] = None
@@ -127,12 +141,6 @@ class AgentGroup:
         if len(timers) > 4 * (len(self._tasks) + len(self.nodes)) + 1000:
             timers[:] = filter(_is_current, timers)
             heapify(timers)
-
-    def _next_timer_us(self) -> int | None:
-        timers = self._timers
-        while timers and not _is_current(timers[0]):
-            heappop(timers)
-        return timers[0][0] if timers else None
 
     def _set_timer(self, node: Node, time_us: int) -> None:
         if node.timer_us != time_us:
@@ -144,8 +152,6 @@ class AgentGroup:
         idle = not (node.tasks or node.staged)
         sleep_after_us = node.spec.sleep_after_us
         node.asleep = idle and sleep_after_us is not None and self._now_us >= node.ready_us + sleep_after_us
-        for running in list(node.staged.values()):
-            self._begin(running)
         self._unsettled[node] = None
 
     # Tasks
@@ -154,19 +160,24 @@ class AgentGroup:
         if job.serial <= self._last_serial:
             return
         self._last_serial = job.serial
+        ready_us = job.not_before_us  # a job's tasks start together, once all its agents have booted or woken
         for task_id, task in zip(job.task_ids, job.tasks, strict=True):
             node = self.nodes[task.host]
-            running = self._tasks[task_id] = node.staged[task_id] = Running(task_id, task, job, node)
-            self._unsettled[node] = None
+            self._tasks[task_id] = node.staged[task_id] = Running(task_id, task, job, node)
+            self._unsettled[node] = node.timer_us = None
             if node.asleep:
                 node.asleep, node.ready_us = False, self._now_us + node.spec.wake_time_us
-            if node.ready_us > self._now_us:
-                self._set_timer(node, node.ready_us)
+            if node.ready_us > ready_us:
+                ready_us = node.ready_us
+        for running in map(self._tasks.__getitem__, job.task_ids):
+            if ready_us > self._now_us:
+                running.end_us = ready_us  # the end of its wait
+                heappush(self._timers, (ready_us, next(self._ticket), running))
             else:
-                node.timer_us = None
                 self._begin(running)
 
     def _begin(self, running: Running) -> None:
+        running.end_us = None
         if self._emulated:
             self._start(running)
         else:
@@ -175,7 +186,7 @@ class AgentGroup:
     def _start(self, running: Running) -> None:
         del running.node.staged[running.id]
         running.node.start(running)
-        self._tell(running, State.RUNNING)
+        self._tell(running, RUNNING)
 
     def _end(self, running: Running, state: State, reason: str = "", exit_status: int | None = None) -> None:
         del self._tasks[running.id]
@@ -198,7 +209,7 @@ class AgentGroup:
     def _on_kill(self, kill: wire.KillTasks) -> None:
         processes = []
         for running in filter(None, map(self._tasks.get, kill.task_ids)):
-            if self._emulated or running.node.ready_us > self._now_us:
+            if self._emulated or running.end_us is not None:
                 self._end(running, State.KILLED, "" if running.started else "killed during launch")
             else:
                 running.killed = True
@@ -212,13 +223,7 @@ class AgentGroup:
 
     def _on_exited(self, exited: Exited) -> None:
         if running := self._tasks.get(exited.task_id):
-            state = (
-                State.KILLED
-                if running.killed
-                else State.FINISHED
-                if exited.exit_status == 0
-                else State.FAILED
-            )
+            state = State.KILLED if running.killed else FINISHED if exited.exit_status == 0 else State.FAILED
             self._end(running, state, exited.reason, exited.exit_status)
 
     # Power and instances
@@ -258,12 +263,6 @@ class AgentGroup:
 
     # The stream
 
-    def _send_report(self) -> None:
-        report = self._report
-        if report.updates or report.power or report.caps:
-            self._report = wire.AgentReport()
-            self._outbox.put(report, self._now_us, self._step)
-
     def _on_connected(self, _: Connected) -> None:
         self._last_serial = 0
         updates = [
@@ -274,7 +273,7 @@ class AgentGroup:
             agents=[node.spec for node in self.nodes.values()],
             next_seq=self._outbox.next_seq,
             running=list(self._tasks),
-            ended=[task for update in updates if update.state is not State.RUNNING for task in update.tasks],
+            ended=[task for update in updates if update.state is not RUNNING for task in update.tasks],
             executor=self._executor,
             measured=self._measured,
             hosts_instances=self._hosts_instances,

@@ -41,10 +41,10 @@ class Node:
         self.staged: dict[str, Running] = {}  # those that wait for it to boot or wake, or for their process
         self.fresh: list[Running] = []  # started, and not yet given an end
         self.ready_us = ready_us
-        self.timer_us: int | None = None  # when it is ready, or falls asleep
+        self.timer_us: int | None = None  # when it falls asleep
         self.asleep = False
         self.cap_watts = spec.peak_watts
-        self._modelled = spec.watts is not None
+        self.modelled = spec.watts is not None
         self._measured = measured
         self._load = power.Load()
         self._cpus = 0
@@ -59,7 +59,7 @@ class Node:
         self.fresh.append(running)
         self._cpus += running.task.resources.cpus
         self._contended += running.job.contention > 0
-        if self._modelled:
+        if self.modelled:
             self._load.add(running.task.watts, running.task.resources)
 
     def stop(self, running: Running) -> None:
@@ -71,15 +71,16 @@ class Node:
         del self.tasks[running.id]
         self._cpus -= running.task.resources.cpus
         self._contended -= running.job.contention > 0
-        if self._modelled:
+        if self.modelled:
             self._load.remove(running.task.watts, running.task.resources)
 
     def retime(self, now_us: int) -> list[Running]:
         """Bring speeds up to date after a change. Returns the tasks whose end moved."""
-        demand = self._load.demand(self.spec) if self._modelled else 0
-        supply = burst_supply = power.supply(demand, self._limit)
-        if self._modelled and self.cap_watts < self.spec.peak_watts:
-            burst_supply = power.burst_supply(demand, self._limit, self.spec.watts or 0)
+        supply = burst_supply = 1.0
+        if self.modelled:
+            demand, limit, watts = self._load.demand(self.spec), self._limit, self.spec.watts or 0
+            if demand > limit or watts > limit:
+                supply, burst_supply = power.supply(demand, limit), power.burst_supply(demand, limit, watts)
         changed = self._contended or (supply, burst_supply) != self._supplies
         affected = list(self.tasks.values()) if changed else self.fresh
         self._supplies, self.fresh = (supply, burst_supply), []
@@ -89,12 +90,12 @@ class Node:
 
     def idle_since(self, at_us: int) -> None:
         """The draw that the master wrote down when it enrolled the agent."""
-        if self._modelled and not self._measured:
+        if self.modelled and not self._measured:
             self._draw = PowerChange(self.spec.name, at_us, self.spec.idle_watts, 0.0)
 
     def modelled_change(self, now_us: int) -> PowerChange | None:
         """The new draw, if the model's figures have changed."""
-        if not self._modelled or self._measured:
+        if self._measured:
             return None
         spec, last = self.spec, self._draw
         demand = self._load.demand(spec)

@@ -78,6 +78,7 @@ class AgentRegistered(Event, tag="agent_registered"):
     attributes: dict[str, str] = {}
     partitions: tuple[str, ...] = ()
     price_per_hour: float | None = None
+    instance_type: str = ""
     executor: str = "emulated"
 
 

@@ -14,6 +14,11 @@ LOCAL = "local"  # the driver itself: its executor, power meter, telemetry and s
 class Message(Struct, gc=False):
     """Anything that goes into or out of a state machine. A receiver never changes one."""
 
+    @property
+    def can_wait(self) -> bool:
+        """Whether its receiver would do nothing about it, so that it may go in with the next step's news."""
+        return False
+
 
 class Connected(Message):
     """From an agent's or framework's driver: a new stream to the master is open."""

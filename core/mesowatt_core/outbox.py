@@ -15,7 +15,10 @@ Report = TypeVar("Report", AgentReport, FrameworkReport)
 
 
 class Outbox(Generic[Report]):
-    def __init__(self) -> None:
+    """Without `retries` it resends only on a new stream, which spares a timer where nothing can be lost."""
+
+    def __init__(self, retries: bool = True) -> None:
+        self._retries = retries
         self.unacknowledged: deque[Report] = deque()
         self.retry_at_us: int | None = None
         self._last_seq = 0
@@ -32,7 +35,7 @@ class Outbox(Generic[Report]):
         self.unacknowledged.append(report)
         if self._open:
             step.send(MASTER, report)
-            if self.retry_at_us is None:
+            if self._retries and self.retry_at_us is None:
                 self.retry_at_us = now_us + self._wait_us
 
     def acknowledge(self, seq: int, now_us: int) -> None:
@@ -42,7 +45,7 @@ class Outbox(Generic[Report]):
         while waiting and waiting[0].seq <= seq:
             waiting.popleft()
         self._wait_us = FIRST_RETRY_US
-        self.retry_at_us = now_us + FIRST_RETRY_US if waiting else None
+        self.retry_at_us = now_us + FIRST_RETRY_US if waiting and self._retries else None
 
     def open(self, now_us: int, step: Step) -> None:
         self._open = True
@@ -60,4 +63,4 @@ class Outbox(Generic[Report]):
         for report in self.unacknowledged:
             step.send(MASTER, report)
         self._wait_us = wait_us
-        self.retry_at_us = now_us + wait_us if self.unacknowledged else None
+        self.retry_at_us = now_us + wait_us if self.unacknowledged and self._retries else None

@@ -34,7 +34,7 @@ class Load:
             self.stated -= watts
 
     def demand(self, agent: AgentSpec) -> int:
-        return self.stated + demand_of(agent, self.unstated)
+        return self.stated if self.unstated is NOTHING else self.stated + demand_of(agent, self.unstated)
 
 
 def demand_of(agent: AgentSpec, held: Resources) -> int:

@@ -9,13 +9,14 @@ from mesowatt_framework.view import Decisions
 class Answers:
     def __init__(self, pool: Pool) -> None:
         self.shared = False
+        self.sharing = False  # it is shared, or was until the last pass
         self._pool = pool
         self._accepts = 0
         self._suppressed = False
         self._declined = False  # since the last Revive
 
     def subscribed(self, shared: bool) -> None:
-        self.shared = shared
+        self.shared = self.sharing = shared
         self._suppressed = self._declined = False
         for host in list(self._pool.on_offer()):
             self._pool.release(host)
@@ -40,9 +41,12 @@ class Answers:
                 declines.setdefault(for_us, []).extend(pool.release(host))
         for for_us, offer_ids in declines.items():
             step.send(MASTER, Decline(offer_ids, for_us))
+        for call in decisions.calls:
+            step.send(MASTER, call)
 
     def share(self, step: Step, has_queue: bool, wants_another_look: bool) -> None:
         """Alone, a framework holds its offers. Beside others it hands them back, and asks again when it has cause."""
+        self.sharing = self.shared
         if self.shared:
             if unused := [each for host in list(self._pool.on_offer()) for each in self._pool.release(host)]:
                 step.send(MASTER, Decline(unused, UNTIL_CHANGE_US))

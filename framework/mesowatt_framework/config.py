@@ -40,4 +40,5 @@ class FrameworkConfig(Struct, kw_only=True):
     retries: int = 3
     seed: int = 0
     explain: bool = False
+    lossless: bool = False  # no message to the master can go missing
     log_schedule: bool = True  # False saves making notes that no log would keep

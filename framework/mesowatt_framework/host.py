@@ -40,7 +40,7 @@ class Host:
 
     def allows(self, job: JobSpec) -> bool:
         """Whether the job's pin, GPU models and partitions let it run here."""
-        return not (job.host or job.gpu_models or job.partitions) or not self._objection(job)
+        return not self._objection(job)
 
     def fits(self, job: JobSpec) -> bool:
         """Whether all of the job's units fit in what is on offer."""
@@ -50,14 +50,16 @@ class Host:
         """How many of the job's units fit in what is on offer, or in `free`."""
         if free is None:
             free = self.free
-        if job.cpus > free.cpus or job.mem > free.mem or not self.allows(job):
+        if job.cpus > free.cpus or job.mem > free.mem:
+            return 0
+        if (job.host or job.gpu_models or job.partitions) and self._objection(job):
             return 0
         room = 1 if job.one_unit_per_host else job.units
         if room > 1:
-            if job.cpus:
-                room = min(room, free.cpus // job.cpus)
-            if job.mem:
-                room = min(room, free.mem // job.mem)
+            if job.cpus * room > free.cpus:
+                room = free.cpus // job.cpus
+            if job.mem * room > free.mem:
+                room = free.mem // job.mem
         if self._rules.watts_as_resource and (watts := self.reserved_watts(job)):
             room = min(room, free.watts // watts)
         if job.gpus:
@@ -93,7 +95,8 @@ class Host:
                 taken[device] += job.gpu_share
             gpus = tuple(taken)
         other = job.other and tuple([(name, amount * units) for name, amount in job.other])
-        return Resources(job.cpus * units, job.mem * units, self.reserved_watts(job) * units, gpus, other)
+        watts = self.reserved_watts(job) * units if self._rules.watts_as_resource else 0
+        return Resources(job.cpus * units, job.mem * units, watts, gpus, other)
 
     def why_not(self, job: JobSpec, free: Resources | None = None) -> str:
         """Why no more of the job's units fit, in words that follow its name."""

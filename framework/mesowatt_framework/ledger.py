@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 from mesowatt_core.errors import InputError
 from mesowatt_core.jobs import JobSpec
-from mesowatt_core.messages.common import State
+from mesowatt_core.messages.common import FINISHED, RUNNING, STAGING, State
 from mesowatt_core.messages.scheduler import FrameworkReport, GivenUp, JobUpdate, Subscribed, Unplaced
 from mesowatt_core.units import FOREVER_US
 from mesowatt_framework.pool import Pool
 from mesowatt_framework.queue import Entry, Queue
 from mesowatt_framework.running import RunningJob
 
-_LIVE = (State.STAGING, State.RUNNING, State.UNREACHABLE)
+_LIVE = (STAGING, RUNNING, State.UNREACHABLE)
 
 
 class Ledger:
@@ -23,26 +23,19 @@ class Ledger:
         self.endless = 0  # how many of those never end
         self.arrived: list[Entry] = []  # these two: since the policy's last pass
         self.ended: list[RunningJob] = []
-        self._report: FrameworkReport | None = None
+        self.unsent: FrameworkReport | None = None
         self._framework = framework
         self._retries = retries
         self._to_come = sorted(self.queue.entries, key=lambda entry: entry.job.submit_us)[::-1]
+        self.next_arrival_us = self._to_come[-1].job.submit_us if self._to_come else None
         self._attempts: dict[str, int] = {}  # of the jobs that wait again
-
-    @property
-    def next_arrival_us(self) -> int | None:
-        return self._to_come[-1].job.submit_us if self._to_come else None
 
     @property
     def report(self) -> FrameworkReport:
         """What the master is told at the end of this step."""
-        if self._report is None:
-            self._report = FrameworkReport()
-        return self._report
-
-    def take_report(self) -> FrameworkReport | None:
-        report, self._report = self._report, None
-        return report
+        if self.unsent is None:
+            self.unsent = FrameworkReport()
+        return self.unsent
 
     def admit_due(self, now_us: int) -> list[Entry]:
         due = []
@@ -51,6 +44,7 @@ class Ledger:
             self.report.submitted.append(entry.job)
             self.queue.admit(entry)
             due.append(entry)
+        self.next_arrival_us = self._to_come[-1].job.submit_us if self._to_come else None
         return due
 
     def start(self, entry: Entry, now_us: int) -> RunningJob:
@@ -74,7 +68,7 @@ class Ledger:
         self.endless -= job.entry.job.duration_us == FOREVER_US
         job.end()
         self.ended.append(job)
-        if state is State.FINISHED or state is State.FAILED:
+        if state is FINISHED or state is State.FAILED:
             return
         if state is State.UNPLACED:
             self.report.unplaced.append(Unplaced(job.entry.job.name, update.reason, (job.name,)))

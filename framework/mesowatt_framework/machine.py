@@ -40,7 +40,7 @@ class Framework:
         self._view = View(self._ledger, self._pool, config.workload_as_read or jobs, random, config.explain)
         self._answers = Answers(self._pool)
         self._narrator = Narrator(self._view, config.policy_spec, config.log_schedule)
-        self._outbox: Outbox[wire.FrameworkReport] = Outbox()
+        self._outbox: Outbox[wire.FrameworkReport] = Outbox(retries=not config.lossless)
         self._capacity: Capacity | None = None  # made when it is next needed
         self._prepared = self._subscribed = self._said_done = False
         self._pass_due = False  # for a cause that the view does not list
@@ -80,19 +80,22 @@ class Framework:
 
     def _work(self, now_us: int, step: Step) -> None:
         view, ledger = self._view, self._ledger
-        self._outbox.retry_if_due(now_us, step)
-        self._admit_arrivals(now_us)
+        if ledger.next_arrival_us is not None and ledger.next_arrival_us <= now_us:
+            self._admit_arrivals(now_us)
         if view.alarms_us and min(view.alarms_us) <= now_us:
             view.alarms_us = {time_us for time_us in view.alarms_us if time_us > now_us}
             view.woken = True
         if view.grown or ledger.arrived or ledger.ended or view.woken or self._pass_due:
             self._decide(step)
-        self._send_report()
+        if ledger.unsent:
+            self._send_report()
         alarm_us = min(view.alarms_us) if view.alarms_us and (view.queue or view.running) else None
-        coming_us = earliest(ledger.next_arrival_us, alarm_us)
-        if len(ledger.running) == ledger.endless and ledger.next_arrival_us is None:
+        if ledger.next_arrival_us is None and len(ledger.running) == ledger.endless:
             self._say_if_idle(step, alarm_us)
-        step.wake_us = earliest(coming_us, self._outbox.retry_at_us)
+        step.wake_us = ledger.next_arrival_us
+        if alarm_us is not None or self._outbox.retry_at_us is not None:
+            self._outbox.retry_if_due(now_us, step)
+            step.wake_us = earliest(step.wake_us, alarm_us, self._outbox.retry_at_us)
 
     def _admit_arrivals(self, now_us: int) -> None:
         for entry in self._ledger.admit_due(now_us):
@@ -115,7 +118,8 @@ class Framework:
         view.arrived, view.ended = ledger.arrived, ledger.ended
         ledger.arrived, ledger.ended = [], []
         decisions = view.decisions = Decisions()
-        self._narrator.before_pass(step)
+        if view.explaining:
+            self._narrator.before_pass(step)
         try:
             self.config.policy.schedule(view)
         except InputError as error:
@@ -123,20 +127,22 @@ class Framework:
         except (Exception, SystemExit) as error:
             raise blame(self._what, error) from error
         self._narrator.after_pass(step, answers.shared)
-        self._send_report()  # the master must hear of a job before its launch
-        answers.send(decisions, step)
-        for call in decisions.calls:
-            step.send(MASTER, call)
-        moved_on = bool(decisions.launches) and not self.config.policy.monotone
-        # With the whole pool on offer, the pass has already seen all that a Revive could bring.
-        has_seen_all = self._whole_pool and bool(view.grown)
-        answers.share(step, bool(view.queue), (prompted or moved_on) and not has_seen_all)
+        if ledger.unsent:
+            self._send_report()  # the master must hear of a job before its launch
+        if decisions.launches or decisions.refused or decisions.calls:
+            answers.send(decisions, step)
+        if answers.sharing:
+            moved_on = bool(decisions.launches) and not self.config.policy.monotone
+            # With the whole pool on offer, the pass has already seen all that a Revive could bring.
+            has_seen_all = self._whole_pool and bool(view.grown)
+            answers.share(step, bool(view.queue), (prompted or moved_on) and not has_seen_all)
         view.grown, view.instances = {}, {}
         self._pass_due = view.woken = False
         self._said_waiting_at = None
 
     def _send_report(self) -> None:
-        if report := self._ledger.take_report():
+        report, self._ledger.unsent = self._ledger.unsent, None
+        if report:
             report.at_us = self._view.now_us
             for unplaced in report.unplaced:
                 t = report.at_us / SECOND_US
@@ -283,11 +289,11 @@ class Framework:
             if update.state is State.UNREACHABLE:
                 self._step.send(MASTER, wire.Kill(job.name, job.attempt, lost=True))
             self._ledger.apply(job, update)
-            if update.job not in running:
+            if self._view.explaining and update.job not in running:
                 self._narrator.ended(self._step, update)
 
     def _on_sharing(self, sharing: wire.Sharing) -> None:
-        self._answers.shared = sharing.shared
+        self._answers.shared, self._answers.sharing = sharing.shared, True
         self._pass_due = True
 
     def _on_stalled(self, stalled: wire.Stalled) -> None:

@@ -22,8 +22,6 @@ class Narrator:
 
     def before_pass(self, step: Step) -> None:
         view = self._view
-        if not view.explaining:
-            return
         for entry in view.arrived:
             self._say(step, f"queue    {entry.pending} x {entry.job.name}")
         for host in view.grown:
@@ -35,7 +33,8 @@ class Narrator:
         if self._logging:
             for job, _ in view.decisions.launched:
                 step.notes.append(Note("info", "launched", self._launch_fields(job)))
-            self._log_unused(step)
+            if view.grown:
+                self._log_unused(step)
         if not view.explaining:
             return
         for remark in view.decisions.remarks:

@@ -83,14 +83,16 @@ class Pool:
     def use(self, host: Host, resources: Resources) -> None:
         free = host.free = host.free - resources
         self.free_cpus -= resources.cpus
-        self._tree.raise_to(host.index, (-free.cpus, -free.mem, -sum(free.gpus)) if free else None)
+        self._tree.raise_to(
+            host.index, (-free.cpus, -free.mem, -sum(free.gpus)) if free.cpus or free else None
+        )
         for watcher in self._watchers:
             watcher[host] = None
 
     def keep(self, host: Host) -> list[int]:
         """Answer the host's offers and keep what is left under the last id. Returns the ids."""
         offer_ids = self._forget_offers(host)
-        if host.free:
+        if host.free.cpus or host.free:
             host.offers[offer_ids[-1]] = host.free
             self._offered_on[offer_ids[-1]] = host
         return offer_ids

@@ -116,6 +116,7 @@ def build_capper(spec: str, readers: Readers | None = None) -> Any:
 
 def _build(spec: str, parts: list[Registered], options: str, readers: Readers) -> list[Any]:
     what = f"{_family(parts[0].kind)} {spec!r}"
+    readers = {**readers, Policy: lambda inner: build_policy(inner, readers)}
     try:
         given = _parse(options, {name: each for part in parts for name, each in part.options.items()})
         built = []
@@ -138,8 +139,8 @@ def _parse(options: str, known: Mapping[str, inspect.Parameter]) -> dict[str, st
             raise InputError(f"option {word!r} is given twice")
         if key in known:
             given[key], last = (value.strip(), key) if equals else ("true", None)
-        elif last and not equals and isinstance(known[last].default, str | None):
-            given[last] += f",{item}"  # a list, as in critical=mic,gpu
+        elif last and (not equals or ":" in given[last]) and isinstance(known[last].default, str | None):
+            given[last] += f",{item}"  # a list (critical=mic,gpu), or an inner policy's further options
         else:
             raise InputError(f"unknown option {word!r}; {suggestion(key, known)}")
     return given

@@ -1,6 +1,6 @@
 """What a policy sees in a pass, and what it can ask for."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from random import Random
 
 from msgspec import Struct
@@ -47,7 +47,7 @@ class View:
         self.now_us = 0
         self.queue = ledger.queue
         self.pool = pool
-        self.running: Mapping[str, RunningJob] = ledger.running
+        self.running = ledger.running  # by name, in launch order
         self.workload_as_read = workload_as_read  # before --fill
         self.elastic: Elastic | None = None
         self.random = random  # seeded by --seed
@@ -80,11 +80,13 @@ class View:
         `shape` is an index into the job's shapes, `label` goes into the trace, and `why` into --explain.
         """
         job = entry.job if shape is None else in_shape(entry.job, entry.job.shapes[shape])
-        slots = [Slot(where, job.units)] if isinstance(where, Host) else where
         if not entry.pending:
             raise PolicyError(f"asked to launch {job.name!r}, which has no job waiting")
-        tasks = [self._task(entry, job, slot) for slot in slots]
-        units = sum([task.units for task in tasks])
+        slots = [(where, job.units, (), ())] if isinstance(where, Host) else where
+        tasks, units = [], 0
+        for slot in slots:
+            tasks.append(self._task(entry, job, *slot))
+            units += slot[1]
         if units != job.units or (len(tasks) > 1 and len({task.host for task in tasks}) < len(tasks)):
             raise PolicyError(
                 f"asked to launch {entry.next_name!r}, which has {job.units} units, in slots that hold {units}"
@@ -93,7 +95,7 @@ class View:
         running = self._ledger.start(entry, self.now_us)
         decisions = self.decisions
         for part, task in enumerate(tasks):
-            host = slots[part].host
+            host = slots[part][0]
             self.pool.use(host, task.resources)
             running.add_part(part, host, task)
             decisions.used[host] = None
@@ -156,18 +158,27 @@ class View:
     def record_switch(self, policy: str, window: int | None = None) -> None:
         self._ledger.report.switches.append(Switch(policy, window))
 
-    def _task(self, entry: Entry, job: JobSpec, slot: Slot) -> Task:
-        host, units, devices, cores = slot
+    def _task(
+        self,
+        entry: Entry,
+        job: JobSpec,
+        host: Host,
+        units: int,
+        devices: tuple[int, ...],
+        cores: tuple[int, ...],
+    ) -> Task:
         if not 0 < units <= host.room(job):
             problem = host.why_not(job) if 0 < units <= job.units else f"cannot put {units} units there"
             raise PolicyError(f"asked to launch {entry.next_name!r} on {host.name!r}, but it {problem}")
-        named = len(devices) == job.gpus * units and all(0 <= each < host.spec.gpus for each in devices)
+        named = devices and len(devices) == job.gpus * units and all(0 <= n < host.spec.gpus for n in devices)
         need = host.need(job, units, devices if named else ())
         if devices and not (named and host.free.covers(need)):
             raise PolicyError(
                 f"asked to launch {entry.next_name!r} on GPUs {list(devices)} of {host.name!r}, where it does not fit"
             )
-        watts = host.drawn_watts(job)
-        duration_us = job.class_to_duration.get(host.spec.power_class, job.duration_us)
+        watts, duration_us = job.watts, job.duration_us
+        if job.class_to_watts or job.class_to_duration:
+            watts = host.drawn_watts(job)
+            duration_us = job.class_to_duration.get(host.spec.power_class, duration_us)
         assert duration_us is not None, "the default duration is filled in before a run"
         return Task(host.name, need, duration_us, units, watts and watts * units, cores)

@@ -43,6 +43,13 @@ class Allocator:
 
     # What changes
 
+    def set_shared(self, shared: bool) -> None:
+        self.shared = shared
+        for framework in self._world.frameworks.values() if shared else ():
+            framework.held = sum((offer.resources for offer in framework.offers.values()), NOTHING)
+        for record in self._world.tasks.values() if shared else ():
+            record.attempt.framework.held += record.task.resources
+
     def open_agent(self, agent: AgentRecord) -> None:
         self._changed.add(agent)
         self._urgent.add(agent)
@@ -59,10 +66,10 @@ class Allocator:
 
     def recover(self, framework: FrameworkRecord, agent: AgentRecord, resources: Resources) -> None:
         """Take back what a task held."""
-        framework.held -= resources
-        agent.free += resources
+        agent.free = resources if agent.free is NOTHING else agent.free + resources
         self._changed.add(agent)
         if self.shared:
+            framework.held -= resources
             self._grant_turns()
 
     def revive(self, framework: FrameworkRecord, keep_timed_filters: bool = False) -> None:
@@ -91,11 +98,14 @@ class Allocator:
             if not offer.resources:
                 continue
             framework, agent = offer.framework, offer.agent
-            framework.held -= offer.resources
-            agent.free += offer.resources
+            if self.shared:
+                framework.held -= offer.resources
+            agent.free = offer.resources if agent.free is NOTHING else agent.free + offer.resources
             self._changed.add(agent)
             # With a newer offer already on its way there, more is free than was refused.
-            if until_us and not any(other.framework is framework for other in agent.offers.values()):
+            if until_us and not (
+                agent.offers and any(o.framework is framework for o in agent.offers.values())
+            ):
                 agent.filters[framework] = (offer.resources, until_us)
                 filtered.append(agent)
             else:
@@ -140,9 +150,10 @@ class Allocator:
     # Making offers
 
     def allocate(self) -> None:
-        if due := self._due():
+        interval = self._world.config.allocation_interval_us
+        if due := self._due(interval) if interval else self._changed:
             self._allocate(due)
-        if interval := self._world.config.allocation_interval_us:
+        if interval:
             self.next_cycle_us = (self._world.now_us // interval + 1) * interval if self._changed else None
 
     def _allocate(self, due: set[AgentRecord]) -> None:
@@ -153,8 +164,8 @@ class Allocator:
             if self._give_turn([each for each in by_turns if each.turn_due], frameworks, due):
                 return
         made: dict[FrameworkRecord, list[Offer]] = {}
-        for agent in sorted(due, key=_by_index):
-            if not (agent.free and agent.available):
+        for agent in sorted(due, key=_by_index) if len(due) > 1 else due:
+            if not ((agent.free.cpus or agent.free) and agent.available):
                 continue
             open_to = (
                 [each for each in frameworks if not _filters(each, agent)] if agent.filters else frameworks
@@ -164,15 +175,13 @@ class Allocator:
                 continue
             framework = open_to[0] if len(open_to) == 1 else self._first(open_to)
             made.setdefault(framework, []).append(self._offer(framework, agent))
-        self._changed = set() if due is self._changed else self._changed - due
-        self._urgent = set()
+        self._changed -= due
+        self._urgent.clear()
         for framework, offers in made.items():
             self._send(framework, offers)
 
-    def _due(self) -> set[AgentRecord]:
-        now_us, interval = self._world.now_us, self._world.config.allocation_interval_us
-        if not interval:
-            return self._changed
+    def _due(self, interval: int) -> set[AgentRecord]:
+        now_us = self._world.now_us
         # Nothing wakes the master for a cycle with nothing to offer, so one that has passed does not count.
         awaited = self.next_cycle_us is not None and self.next_cycle_us <= now_us
         if awaited or (now_us % interval == 0 and now_us > self._last_cycle_us):
@@ -211,9 +220,12 @@ class Allocator:
             offer_id, framework, agent, resources
         )
         agent.free = NOTHING
-        agent.filters.pop(framework, None)
-        self._passed_over.discard(agent)
-        framework.held += resources
+        if agent.filters:
+            agent.filters.pop(framework, None)
+        if self._passed_over:
+            self._passed_over.discard(agent)
+        if self.shared:
+            framework.held += resources
         framework.allocations += 1
         return Offer(offer_id, agent.spec.name, resources)
 

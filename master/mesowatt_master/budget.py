@@ -66,7 +66,6 @@ def _feels_any_cap(agent: AgentRecord) -> bool:
 
 class Budget:
     def __init__(self, world: World, jobs: Jobs, watts: int) -> None:
-        self.unsettled = True  # something has changed since the last balance
         self._world = world
         self._jobs = jobs
         self._watts = watts
@@ -75,10 +74,6 @@ class Budget:
         set_caps(world, {agent: agent.spec.idle_watts for agent in self._active if agent.cap_watts is None})
 
     def balance(self) -> None:
-        jobs = self._jobs
-        if not (self.unsettled or jobs.vacated or jobs.held_back):
-            return
-        self.unsettled = False
         while self._balance_once():
             pass
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from mesowatt_core import events
 from mesowatt_core.ids import attempt_id
 from mesowatt_core.messages.agent import KillTasks, RunJob, TaskUpdate
-from mesowatt_core.messages.common import Launch, State
+from mesowatt_core.messages.common import FINISHED, RUNNING, STAGING, Launch, State
 from mesowatt_core.messages.scheduler import JobUpdate, JobUpdates
 from mesowatt_core.units import FOREVER_US, SECOND_US
 from mesowatt_master.allocator import Allocator
@@ -15,7 +15,7 @@ from mesowatt_master.lines import launched_line
 from mesowatt_master.records import AgentRecord, Attempt, FrameworkRecord, Link, TaskRecord
 from mesowatt_master.world import World
 
-_FINISHED_FIRST_TIME = JobUpdate("", 1, State.FINISHED)  # shared by most of a million past jobs
+_FINISHED_FIRST_TIME = JobUpdate("", 1, FINISHED)  # shared by most of a million past jobs
 
 
 class Jobs:
@@ -65,7 +65,9 @@ class Jobs:
         world, launch = self._world, attempt.launch
         by_link: dict[Link, RunJob] = {}
         for record in attempt.tasks.values():
-            link = record.agent.link
+            agent, link = record.agent, record.agent.link
+            if agent.asleep:
+                agent.asleep, agent.ready_us = False, world.now_us + agent.spec.wake_time_us
             assert link is not None, "an agent that is away has no offers"
             command = by_link.get(link)
             if command is None:
@@ -82,6 +84,10 @@ class Jobs:
                 world.step.send(link.peer, command)
             command.task_ids.append(record.id)
             command.tasks.append(record.task)
+        if len(by_link) > 1:
+            ready_us = max(record.agent.ready_us for record in attempt.tasks.values())
+            for command in by_link.values():
+                command.not_before_us = ready_us
 
     # News of tasks
 
@@ -93,14 +99,14 @@ class Jobs:
             if record is None or record.agent.link is not link:
                 continue  # a repeat, or a task that was given up
             record.agent.reported_us = update.at_us
-            if update.state is not State.RUNNING:
+            if update.state is not RUNNING:
                 self.end_task(record, update.state, update.reason, at, update.exit_status)
-            elif record.state is State.STAGING:
+            elif record.state is STAGING:
                 self.start_task(record)
                 world.step.events.append(events.TaskStarted(world.t, task_id, at))
 
     def start_task(self, record: TaskRecord) -> None:
-        record.state = State.RUNNING
+        record.state = RUNNING
         attempt = record.attempt
         attempt.unstarted -= 1
         if not attempt.unstarted:
@@ -120,18 +126,18 @@ class Jobs:
         self.remove_task(record, state)
         if attempt.over:
             return
-        if state is not State.FINISHED:
+        if state is not FINISHED:
             self.end_for(attempt, line, record.agent.spec.name)
         elif attempt.tasks:
             self._progressed.setdefault(attempt, []).append(record.part)
         else:
-            self.end_attempt(attempt, State.FINISHED)
+            self.end_attempt(attempt, FINISHED)
 
     def remove_task(self, record: TaskRecord, state: State) -> None:
         world, agent, task = self._world, record.agent, record.task
         del world.tasks[record.id], agent.tasks[record.id], record.attempt.tasks[record.part]
         world.finite_tasks -= task.duration_us != FOREVER_US
-        if state is State.LOST:
+        if state is not FINISHED and state is State.LOST:
             world.abandoned[record.id] = agent.spec.name
         if task.cores:
             agent.cores.difference_update(task.cores)
@@ -153,17 +159,18 @@ class Jobs:
 
     def end_attempt(self, attempt: Attempt, state: State, reason: str = "") -> None:
         world, framework, launch = self._world, attempt.framework, attempt.launch
-        # A job is unplaced only once its framework has said so.
-        recorded = State.DROPPED if state is State.UNPLACED else state
-        line: events.Event
-        if state is State.FINISHED or state is State.FAILED:
-            line = events.JobEnded(world.t, framework.name, launch.job, state, launch.attempt, reason)
+        if state is FINISHED or state is State.FAILED:
+            ended = events.JobEnded(world.t, framework.name, launch.job, state, launch.attempt, reason)
+            world.step.events.append(ended)
+            self.report(framework, self.close_attempt(attempt, state, reason))
         else:
-            line = events.AttemptEnded(world.t, framework.name, launch.job, recorded, reason, launch.attempt)
-        world.step.events.append(line)
-        update = self.close_attempt(attempt, recorded, reason)
-        self.report(framework, update if recorded is state else replace(update, state=state))
-        self.held_back.pop(attempt, None)
+            # A job is unplaced only once its framework has said so.
+            recorded = State.DROPPED if state is State.UNPLACED else state
+            over = events.AttemptEnded(world.t, framework.name, launch.job, recorded, reason, launch.attempt)
+            world.step.events.append(over)
+            self.report(framework, replace(self.close_attempt(attempt, recorded, reason), state=state))
+        if self.held_back:
+            self.held_back.pop(attempt, None)
         if attempt.tasks:
             self.kill_tasks(list(attempt.tasks.values()))
 
@@ -171,13 +178,14 @@ class Jobs:
         attempt.over = True
         framework, launch = attempt.framework, attempt.launch
         del framework.live[launch.job]
-        update = JobUpdate(
-            launch.job, launch.attempt, state, reason, (), attempt.losses + (state is State.LOST)
-        )
-        finished = state is State.FINISHED
-        framework.past[launch.job] = _FINISHED_FIRST_TIME if finished and launch.attempt == 1 else update
-        framework.finished += finished
-        framework.failed += state is State.FAILED
+        update = JobUpdate(launch.job, launch.attempt, state, reason, (), attempt.losses)
+        if state is FINISHED:
+            framework.finished += 1
+            framework.past[launch.job] = _FINISHED_FIRST_TIME if launch.attempt == 1 else update
+        else:
+            update.losses += state is State.LOST
+            framework.failed += state is State.FAILED
+            framework.past[launch.job] = update
         return update
 
     def kill_tasks(self, records: Iterable[TaskRecord]) -> None:
@@ -199,7 +207,7 @@ class Jobs:
     def state_of(self, attempt: Attempt) -> JobUpdate:
         launch = attempt.launch
         away = next((record.agent for record in attempt.tasks.values() if record.agent.unreachable), None)
-        state = State.UNREACHABLE if away else State.STAGING if attempt.unstarted else State.RUNNING
+        state = State.UNREACHABLE if away else STAGING if attempt.unstarted else RUNNING
         reason = f"agent {away.spec.name} is unreachable" if away else ""
         ended = tuple(part for part in range(len(launch.tasks)) if part not in attempt.tasks)
         return JobUpdate(launch.job, launch.attempt, state, reason, ended, attempt.losses)
@@ -218,7 +226,7 @@ class Jobs:
         if self._progressed:
             for attempt, parts in self._progressed.items():
                 if not attempt.over:
-                    launch, state = attempt.launch, State.STAGING if attempt.unstarted else State.RUNNING
+                    launch, state = attempt.launch, STAGING if attempt.unstarted else RUNNING
                     self.report(
                         attempt.framework, JobUpdate(launch.job, launch.attempt, state, "", tuple(parts))
                     )

@@ -38,6 +38,7 @@ def agent_line(t: float, spec: AgentSpec, link: Link) -> events.AgentRegistered:
         attributes=spec.attributes,
         partitions=spec.partitions,
         price_per_hour=spec.price_per_hour,
+        instance_type=spec.instance_type,
         executor=link.executor,
     )
 
@@ -64,6 +65,7 @@ def agent_from(line: events.AgentRegistered) -> AgentSpec:
         attributes=line.attributes,
         partitions=line.partitions,
         price_per_hour=line.price_per_hour,
+        instance_type=line.instance_type,
     )
 
 

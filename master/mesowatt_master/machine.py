@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from mesowatt_core import events
-from mesowatt_core.machine import Disconnected, Inbox, Interrupt, Message, Step, earliest
+from mesowatt_core.machine import Disconnected, Inbox, Interrupt, Step, earliest
 from mesowatt_core.messages import scheduler as wire
 from mesowatt_core.messages.agent import AgentReport, Register
 from mesowatt_core.messages.common import Shutdown
@@ -95,24 +95,21 @@ class Master:
             self._open_budget()
         for peer, messages in inbox:
             for message in messages:
-                if not self.outcome:
-                    self._route(peer, message)
+                if self.outcome:
+                    return step
+                if handler := self._from_peers.get(type(message)):
+                    handler(peer, message)
+                elif world.started and (framework := world.subscribers.get(peer)):
+                    self._from_subscribers[type(message)](framework, message)
         if not world.started and not self.outcome:
             self._start_when_all_are_here()
         if world.started and not self.outcome:
             self._settle()
-            step.wake_us = earliest(
-                world.next_timer_us, self._allocator.next_cycle_us, None if until_us is None else until_us + 1
-            )
+            step.wake_us = world.timers[0][0] if world.timers else None
+            if until_us is not None or self._allocator.next_cycle_us is not None:
+                end_us = None if until_us is None else until_us + 1
+                step.wake_us = earliest(step.wake_us, self._allocator.next_cycle_us, end_us)
         return step
-
-    def _route(self, peer: str, message: Message) -> None:
-        if handler := self._from_peers.get(type(message)):
-            handler(peer, message)
-            if self._budget:
-                self._budget.unsettled = True
-        elif self._world.started and (framework := self._world.subscribers.get(peer)):
-            self._from_subscribers[type(message)](framework, message)
 
     def _on_disconnected(self, peer: str, gone: Disconnected) -> None:
         if peer in self._world.links:
@@ -161,7 +158,8 @@ class Master:
     def _settle(self) -> None:
         """Everything that follows from this step's news is done once, here."""
         world, jobs = self._world, self._jobs
-        world.run_timers()
+        if world.timers:
+            world.run_timers()
         if self.config.elastic or self._instances.asked:
             self._instances.tend()
         if self._budget:

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from msgspec import Struct
+
 from mesowatt_core.cluster import AgentSpec
 from mesowatt_core.messages.common import Launch, State, Task
 from mesowatt_core.messages.scheduler import JobUpdate, Subscribe
@@ -44,7 +46,8 @@ class AgentRecord:
     cap_watts: int | None = None  # the cap last asked for
     cap_serial: int = 0
     cap_bound: int = 0  # the highest cap that may be in force
-    ready_us: int = 0  # when an instance has booted
+    asleep: bool = False
+    ready_us: int = 0  # when it has booted or woken
     idle_until_us: int | None = None  # when an instance ends if it gets no task
 
     @property
@@ -61,7 +64,7 @@ class FrameworkRecord:
     ended: str = ""  # done or removed
     suppressed: bool = False
     turn_due: bool = True  # whether more is free since it last saw the whole pool
-    held: Resources = NOTHING  # running plus offered
+    held: Resources = NOTHING  # running plus offered; kept only while the cluster is shared
     allocations: int = 0
     offers: dict[int, "OfferRecord"] = field(default_factory=dict)
     last_offer_id: int = 0
@@ -88,28 +91,28 @@ class FrameworkRecord:
         return self.peer is not None and not self.ended and not self.suppressed
 
 
-@dataclass(slots=True, eq=False)
-class OfferRecord:
+# Structs from here on, since they are made for every task and a dataclass takes five times as long.
+
+
+class OfferRecord(Struct, eq=False):
     id: int
     framework: FrameworkRecord
     agent: AgentRecord
     resources: Resources
 
 
-@dataclass(slots=True, eq=False)
-class Attempt:
+class Attempt(Struct, eq=False):
     framework: FrameworkRecord
     launch: Launch
     launched_us: int
     losses: int  # of earlier attempts
     unstarted: int
-    tasks: dict[int, "TaskRecord"] = field(default_factory=dict)  # by part: those that have not ended
+    tasks: dict[int, "TaskRecord"] = {}  # by part: those that have not ended
     dispatched: bool = False  # a budget may hold it back
     over: bool = False  # it can never finish its job, though tasks may remain
 
 
-@dataclass(slots=True, eq=False)
-class TaskRecord:
+class TaskRecord(Struct, eq=False):
     id: str
     attempt: Attempt
     part: int

@@ -52,6 +52,13 @@ class Replay:
         """The restarted master's first step: nobody is connected, and all get the usual time to return."""
         world = self._world
         world.step.events.append(events.MasterRestarted(world.t))
+        for agent in [
+            a for a in world.agents.values() if a.spec.instance_type and a not in self._launched_us
+        ]:
+            # Its launch was cut short, so it never came to be.
+            agent.last_heard_us = self._last_line_us
+            self._roster.write_off_power(agent)
+            self._roster.remove(agent)
         self._roster.await_return(list(world.agents.values()), world.now_us)
         for agent in world.agents.values():
             agent.last_heard_us = self._away_since_us.get(agent, self._last_line_us)
@@ -83,7 +90,11 @@ class Replay:
 
     @_apply.register
     def _(self, line: events.AgentRegistered) -> None:
-        self._roster.add(agent_from(line), None)
+        agent = self._roster.add(agent_from(line), None)
+        if line.power == "modelled":
+            agent.watts = agent.spec.idle_watts
+        if line.instance_type:
+            self._instances.launched = int(line.host.rpartition("-")[2])
 
     @_apply.register
     def _(self, line: events.AgentDisconnected) -> None:
@@ -102,10 +113,9 @@ class Replay:
     @_apply.register
     def _(self, line: events.InstanceLaunched) -> None:
         agent = self._world.agents[line.host]
-        agent.spec = replace(agent.spec, instance_type=line.instance_type, spot=line.spot)
+        agent.spec = replace(agent.spec, spot=line.spot)
         agent.ready_us = micros(line.ready)
         self._launched_us[agent] = self._world.now_us
-        self._instances.launched = int(line.host.rpartition("-")[2])
 
     @_apply.register
     def _(self, line: events.InstanceEnded) -> None:
@@ -175,7 +185,6 @@ class Replay:
             del self._parts[attempt]
         self._jobs.add_task(TaskRecord(line.task, attempt, line.part, agent, task))
         agent.free -= task.resources
-        framework.held += task.resources
         if self._world.config.budget_watts is not None:
             agent.load.add(task.watts, task.resources)
 

@@ -267,7 +267,7 @@ class Roster:
         for change in report.power:
             agent = world.agents.get(change.host)
             if agent and agent.link is link and change.at_us >= agent.drawn_us:
-                agent.watts, agent.drawn_us = change.watts, change.at_us
+                agent.watts, agent.drawn_us, agent.asleep = change.watts, change.at_us, change.asleep
                 agent.reported_us = max(agent.reported_us, change.at_us)
                 line = events.Power(
                     world.t, change.host, change.at_us / SECOND_US, change.watts / MILLI,

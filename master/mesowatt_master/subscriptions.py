@@ -51,7 +51,7 @@ class Subscriptions:
     def start(self) -> None:
         world = self._world
         world.frameworks = dict(sorted(world.frameworks.items()))
-        self._allocator.shared = len(world.frameworks) > 1
+        self._allocator.set_shared(len(world.frameworks) > 1)
         for framework in world.frameworks.values():
             world.step.events += framework_lines(world.t, framework.info)
             self._welcome(framework)
@@ -85,7 +85,7 @@ class Subscriptions:
         at_work = [framework for framework in self._world.frameworks.values() if not framework.ended]
         shared = len(at_work) > 1
         if shared != self._allocator.shared:
-            self._allocator.shared = shared
+            self._allocator.set_shared(shared)
             for framework in at_work:
                 if framework is not but:
                     self._world.tell(framework, Sharing(shared))

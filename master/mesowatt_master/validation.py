@@ -48,7 +48,7 @@ def _is_sound(task: Task) -> bool:
         min(amount for _, amount in need.other) <= 0 or len(dict(need.other)) < len(need.other)
     ):
         return False
-    return task.units > 0 and bool(need)
+    return task.units > 0 and (need.cpus > 0 or bool(need))
 
 
 def _cores_are_free(cores: tuple[int, ...], offer: OfferRecord) -> bool:

@@ -27,7 +27,7 @@ class World:
         self.finite_tasks = 0  # those of them that will end
         self.abandoned: dict[str, str] = {}  # the host of each task that was given up for lost
         self.serial = 0  # of the last command to agents
-        self._timers: list[tuple[int, int, Callable[[], None]]] = []
+        self.timers: list[tuple[int, int, Callable[[], None]]] = []
         self._ticket = count()
 
     def set_time(self, now_us: int) -> None:
@@ -44,15 +44,11 @@ class World:
 
     def at(self, time_us: int, action: Callable[[], None] = lambda: None) -> None:
         """Timers are never cancelled: an action checks that it is still wanted."""
-        heappush(self._timers, (time_us, next(self._ticket), action))
+        heappush(self.timers, (time_us, next(self._ticket), action))
 
     def run_timers(self) -> None:
-        while self._timers and self._timers[0][0] <= self.now_us:
-            heappop(self._timers)[2]()
-
-    @property
-    def next_timer_us(self) -> int | None:
-        return self._timers[0][0] if self._timers else None
+        while self.timers and self.timers[0][0] <= self.now_us:
+            heappop(self.timers)[2]()
 
     @property
     def awaits_agents(self) -> bool:

@@ -7,7 +7,7 @@ from itertools import count
 
 from msgspec.structs import replace
 
-from mesowatt.experiment import Experiment
+from mesowatt.experiment import Experiment, FrameworkPlan
 from mesowatt.simulation.kernel import AGENTS, FRAMEWORKS, THE_MASTER, Kernel, Process
 from mesowatt.simulation.sampling import Sampler
 from mesowatt_agents.machine import AgentGroup
@@ -32,6 +32,7 @@ class Simulation:
         self.restarts: dict[Process, Callable[[], Machine]] = {}  # how to start each client afresh
         self.interrupted = False  # a signal handler sets it
         self._incarnations = count(1)
+        self._lossless = not experiment.options.fault
         faults = experiment.faults
         config = experiment.master
         self.master_config = replace(
@@ -48,7 +49,7 @@ class Simulation:
         }
         self.groups += self.hosts.values()
         self.frameworks = {
-            plan.name: self._client(plan.log_name, FRAMEWORKS, lambda plan=plan: Framework(plan.build()))  # type: ignore[misc]
+            plan.name: self._client(plan.log_name, FRAMEWORKS, partial(self._framework, plan))
             for plan in experiment.frameworks
         }
         for plan in experiment.frameworks:
@@ -95,4 +96,8 @@ class Simulation:
         return process
 
     def _group(self, agents: Sequence[AgentSpec], hosts_instances: bool = False) -> AgentGroup:
-        return AgentGroup(agents, str(next(self._incarnations)), hosts_instances=hosts_instances)
+        incarnation = str(next(self._incarnations))
+        return AgentGroup(agents, incarnation, hosts_instances=hosts_instances, lossless=self._lossless)
+
+    def _framework(self, plan: FrameworkPlan) -> Framework:
+        return Framework(replace(plan.build(), lossless=self._lossless))

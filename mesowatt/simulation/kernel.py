@@ -89,6 +89,9 @@ class Kernel:
             ready = agents or master or frameworks
             if not ready:
                 break
+            if len(ready) == 1:
+                self._step(ready.popitem()[0])
+                continue
             processes = list(ready)
             ready.clear()
             for process in processes:
@@ -115,7 +118,8 @@ class Kernel:
             else:
                 receiver = stream.receiver
                 receiver.inbox.append((stream.sender_name, messages))
-                self._ready[receiver.phase][receiver] = None
+                if len(messages) > 1 or not messages[0].can_wait:
+                    self._ready[receiver.phase][receiver] = None
         if step.wake_us != process.wake_us:
             process.wake_us = step.wake_us
             if step.wake_us is not None:

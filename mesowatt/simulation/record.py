@@ -10,7 +10,7 @@ from pathlib import Path
 from mesowatt import run_folder
 from mesowatt.analysis.run import Run
 from mesowatt.experiment import ClusterLike, WorkloadLike, prepare
-from mesowatt.logs import Log
+from mesowatt.logs import LogFile
 from mesowatt.options import Options
 from mesowatt.simulation.driver import Simulation
 from mesowatt.simulation.kernel import Process
@@ -51,11 +51,13 @@ def _simulate(
         say(note)
     with ExitStack() as stack:
         trace = stack.enter_context(TraceWriter(folder / run_folder.TRACE))
-        logs: dict[str, Log] = {}
+        logs: dict[str, LogFile] = {}
 
         def write_notes(process: Process, notes: Sequence[Note]) -> None:
             if process.name not in logs:
-                log = Log(folder / run_folder.LOGS / f"{process.name}.log", options.log_level, live=False)
+                log = LogFile(
+                    folder / run_folder.LOGS / f"{process.name}.log", options.log_level, buffered=True
+                )
                 logs[process.name] = stack.enter_context(closing(log))
             logs[process.name].write(notes)
 

@@ -137,7 +137,7 @@ class Registered(_message.Message):
     def __init__(self, at_us: _Optional[int] = ...) -> None: ...
 
 class RunJob(_message.Message):
-    __slots__ = ("serial", "task_ids", "tasks", "exponent", "contention", "image", "cmd", "burst")
+    __slots__ = ("serial", "task_ids", "tasks", "exponent", "contention", "image", "cmd", "burst", "not_before_us")
     SERIAL_FIELD_NUMBER: _ClassVar[int]
     TASK_IDS_FIELD_NUMBER: _ClassVar[int]
     TASKS_FIELD_NUMBER: _ClassVar[int]
@@ -146,6 +146,7 @@ class RunJob(_message.Message):
     IMAGE_FIELD_NUMBER: _ClassVar[int]
     CMD_FIELD_NUMBER: _ClassVar[int]
     BURST_FIELD_NUMBER: _ClassVar[int]
+    NOT_BEFORE_US_FIELD_NUMBER: _ClassVar[int]
     serial: int
     task_ids: _containers.RepeatedScalarFieldContainer[str]
     tasks: _containers.RepeatedCompositeFieldContainer[_common_pb2.Task]
@@ -154,7 +155,8 @@ class RunJob(_message.Message):
     image: str
     cmd: str
     burst: float
-    def __init__(self, serial: _Optional[int] = ..., task_ids: _Optional[_Iterable[str]] = ..., tasks: _Optional[_Iterable[_Union[_common_pb2.Task, _Mapping]]] = ..., exponent: _Optional[float] = ..., contention: _Optional[float] = ..., image: _Optional[str] = ..., cmd: _Optional[str] = ..., burst: _Optional[float] = ...) -> None: ...
+    not_before_us: int
+    def __init__(self, serial: _Optional[int] = ..., task_ids: _Optional[_Iterable[str]] = ..., tasks: _Optional[_Iterable[_Union[_common_pb2.Task, _Mapping]]] = ..., exponent: _Optional[float] = ..., contention: _Optional[float] = ..., image: _Optional[str] = ..., cmd: _Optional[str] = ..., burst: _Optional[float] = ..., not_before_us: _Optional[int] = ...) -> None: ...
 
 class KillTasks(_message.Message):
     __slots__ = ("task_ids", "grace_us")

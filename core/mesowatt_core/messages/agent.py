@@ -81,6 +81,7 @@ class RunJob(Message):
     burst: float | None = None
     image: str = ""
     cmd: str = ""
+    not_before_us: int = 0  # when the agents that have its other tasks will have booted or woken
 
 
 class KillTasks(Message):

@@ -24,6 +24,10 @@ class State(StrEnum):
     UNKNOWN = "unknown"
 
 
+# Looking up an enum's member is slow enough to matter once or twice for every task.
+STAGING, RUNNING, FINISHED = State.STAGING, State.RUNNING, State.FINISHED
+
+
 class Task(Struct, gc=False):
     """A job's units on one agent."""
 
@@ -56,6 +60,8 @@ class Acknowledge(Message):
     """Every report up to this one is in the trace."""
 
     seq: int
+
+    can_wait = True
 
 
 class Refused(Message):

@@ -26,10 +26,10 @@ class Cheapest(Policy):
 
     whole_pool = True
 
-    def __init__(self, queue: str = "fcfs") -> None:
-        discipline = build_policy(queue)
+    def __init__(self, queue: Policy | None = None) -> None:
+        discipline = queue or build_policy("fcfs")
         if not isinstance(discipline, QueuePolicy):
-            raise InputError(f"queue={queue}: that is not a queue; write one such as fcfs or easy+best-fit")
+            raise InputError("queue must name a queue, such as fcfs or easy+best-fit")
         self._discipline = discipline
         self._due: list[tuple[int, int, int, Entry]] = []  # a heap, by when they may leave the premises
         self._batch: list[Entry] = []  # for the next tick
