@@ -5,7 +5,7 @@ from typing import Any
 
 from mesowatt.analysis.database import Database
 from mesowatt.analysis.gpus import IS_COPY
-from mesowatt.analysis.summary import covers
+from mesowatt.analysis.summary import TARIFF_FIGURES, covers
 from mesowatt_core import events
 
 _MOST_NAMED = 10
@@ -17,6 +17,7 @@ def caveats(database: Database, summary: dict[str, Any]) -> list[str]:
         *about_the_trace(database),
         *_about_jobs(database, summary),
         *_about_agents(database, summary),
+        *_about_tariffs(database, summary),
         *_about_cost(database, summary),
     ]
 
@@ -75,10 +76,15 @@ def _about_agents(database: Database, summary: dict[str, Any]) -> Iterator[str]:
     elif summary["power"] == "unknown" and database.has("power"):
         unknown = [row["host"] for row in database.rows("FROM _unmetered")]
         yield f"energy is unknown, because there are no power figures for {_some(unknown)}"
+
+
+def _about_tariffs(database: Database, summary: dict[str, Any]) -> Iterator[str]:
     for tariff in database.pieces.read(events.Tariff):
         figure = "emissions are" if tariff.name == "carbon" else "the energy cost is"
         span = database.row("FROM span")
-        if summary["energy_j"] is None:
+        if tariff.name not in TARIFF_FIGURES:
+            yield f"passed over the unknown tariff {tariff.name}"
+        elif summary["energy_j"] is None:
             yield f"{figure} unknown, because the energy is"
         elif not covers(tariff, span["start"], span["end"]):
             yield (

@@ -119,6 +119,7 @@ def _cheapest_plans(hours: dict[int, list[Use]]) -> dict[str, float]:
 
     program = highspy.Highs()  # type: ignore[no-untyped-call]
     program.silent()
+    program.setOptionValue("solver", "ipm")  # simplex is several times slower on a year of hours
     commitments = {name: program.addVariable(obj=len(hours)) for name in names}
     # Hours with the same use are one hour that counts several times.
     alike = Counter(tuple(use._replace(hour=0) for use in uses) for uses in hours.values())

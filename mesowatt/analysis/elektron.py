@@ -31,6 +31,8 @@ def convert(folder: Path, trace: Path) -> list[str]:
     draws = _draws(_only(folder, "*.pcplog"), notes)
     if not launches and not draws:
         raise InputError(f"{folder}: Elektron's logs hold no launch and no RAPL reading")
+    if not launches:
+        notes.append(f"{folder}: no launches were found in a *_schedTrace.log")
     start = min((time for time, _, _ in launches), default=None)
     # Mesos and PCP may know one machine by its short and by its full name.
     namesakes = {_short(host): host for host in draws}

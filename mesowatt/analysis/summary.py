@@ -6,6 +6,7 @@ from mesowatt.analysis.database import Database, Row
 from mesowatt.analysis.gpus import final_fragmentation
 from mesowatt_core import events
 
+TARIFF_FIGURES = {"carbon": "emissions_g", "electricity": "energy_cost"}
 _JOULES_PER_KWH = 3.6e6
 _STATES = ("submitted", "finished", "failed", "running", "waiting", "unplaced", "skipped")
 
@@ -147,9 +148,10 @@ def _power(database: Database, capacity: Row) -> Row:
         return figures | {"power": "unknown"}
     figures |= database.row(_POWER)
     for seq, tariff in enumerate(database.pieces.read(events.Tariff), 1):
-        if figures["energy_j"] is not None and covers(tariff, capacity["start"], capacity["end"]):
+        known = tariff.name in TARIFF_FIGURES and figures["energy_j"] is not None
+        if known and covers(tariff, capacity["start"], capacity["end"]):
             total = database.row(_METERED.format(seq=seq))["total"] / _JOULES_PER_KWH
-            figures["emissions_g" if tariff.name == "carbon" else "energy_cost"] = total
+            figures[TARIFF_FIGURES[tariff.name]] = total
     return figures | {"power": sources.pop() if len(sources) == 1 else "mixed"}
 
 
@@ -176,23 +178,22 @@ def _allocation(database: Database) -> Row:
 
 
 def _plan(database: Database, start: float | None, makespan: float | None) -> Row | None:
-    plans = [each for each in database.pieces.read(events.PolicyFigures) if "lower_bound" in each.figures]
-    if not plans or start is None:
+    """A planner gives its bounds once, for the whole workload, and each batch's makespan from its own time."""
+    reports = database.pieces.read(events.PolicyFigures)
+    bound, strong = (
+        max((each.figures[name] for each in reports if name in each.figures), default=None)
+        for name in ("lower_bound", "strong_lower_bound")
+    )
+    if bound is None or start is None:
         return None
-
-    def furthest(name: str) -> float | None:
-        """A batch's figure counts from when it was planned, and the run lasts as long as its last batch."""
-        return max(
-            (plan.at - start + plan.figures[name] for plan in plans if name in plan.figures), default=None
-        )
-
+    batches = [each for each in reports if "makespan" in each.figures]
     return {
-        "lower_bound_s": furthest("lower_bound"),
-        "ratio": _ratio(makespan, furthest("lower_bound")),
-        "strong_lower_bound_s": furthest("strong_lower_bound"),
-        "strong_ratio": _ratio(makespan, furthest("strong_lower_bound")),
-        "lambda_s": plans[-1].figures.get("lambda"),
-        "makespan_s": furthest("makespan"),
+        "lower_bound_s": bound,
+        "ratio": _ratio(makespan, bound),
+        "strong_lower_bound_s": strong,
+        "strong_ratio": _ratio(makespan, strong),
+        "lambda_s": batches[0].figures.get("lambda") if len(batches) == 1 else None,
+        "makespan_s": max((each.at - start + each.figures["makespan"] for each in batches), default=None),
     }
 
 

@@ -45,11 +45,12 @@ class Trace:
             first = file.readline(LONGEST_LINE).removeprefix(BOM_UTF8)
         try:
             head = _decode_head(first)
-        except _UNREADABLE:
-            head = None
-        if head is None or head.event != "run_started":
-            cause = "its first line is not a run_started event" if first else "it is empty"
-            raise InputError(f"{path}: not a Mesowatt trace: {cause}")
+        except _UNREADABLE as error:
+            raise InputError(
+                f"{path}: not a Mesowatt trace: " + (f"line 1: {error}" if first else "it is empty")
+            ) from None
+        if head.event != "run_started":
+            raise InputError(f"{path}: not a Mesowatt trace: its first line is not a run_started event")
         if head.format_version > FORMAT_VERSION:
             raise InputError(
                 f"{path}: trace format version {head.format_version} (from Mesowatt {head.version}) is newer "

@@ -19,7 +19,7 @@ _DETAILS = (
         "job_energy",
         "WHERE energy_j > 0 ORDER BY energy_j DESC, job",
     ),
-    ("Kinds that ran side by side", "kind_colocation", ""),
+    ("Kinds that ran side by side", "kind_colocation", "WHERE other_kind IS NOT NULL"),
     (
         "Allocation over time (means)",
         "allocation_tenths",

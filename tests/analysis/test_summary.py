@@ -178,6 +178,18 @@ def test_emissions_are_unknown_where_the_series_falls_short(tmp_path, series):
     ]
 
 
+def test_a_later_batch_moves_the_planned_makespan_but_not_the_bound(trace):
+    trace.agent("a")
+    trace.job("x", "a", 0, 10)
+    trace.job("y", "a", 20, 30, submit=20)
+    trace.add(
+        "policy_figures", 0, framework="f", at=0, figures={"lower_bound": 15, "lambda": 9, "makespan": 10}
+    )
+    trace.add("policy_figures", 20, framework="f", at=20, figures={"lambda": 8, "makespan": 10})
+
+    assert columns([trace.run().summary["plan"]], "ratio", "lambda_s", "makespan_s") == [(2, None, 30)]
+
+
 def test_a_planners_makespan_is_set_against_its_bounds(trace):
     trace.agent("a")
     trace.job("x", "a", 0, 12)

@@ -114,6 +114,19 @@ def test_colocation_agrees_with_trying_every_pair(trace):
     ]
 
 
+def test_kinds_past_the_two_hundred_that_ran_longest_count_as_one(trace):
+    trace.agent("a")
+    for number in range(200):
+        trace.job(f"long{number}", "a", 10 * number, 10 * number + 10)
+    trace.job("brief", "a", 0, 2)
+    trace.job("briefer", "a", 0, 1)
+
+    assert columns(trace.run().table("kind_colocation"), "kind", "other_kind", "seconds") == [
+        ("long0", None, 3),
+        (None, None, 1),
+    ]
+
+
 def test_allocation_over_time(run):
     assert columns(
         run.table("allocation"), "t", "cpus_ratio", "mem_ratio", "gpus_touched_ratio", "gpu_share_ratio"

@@ -24,7 +24,8 @@ def audit(path: Path) -> None:
     try:
         for line, event in lines:
             books.see(event)
-            power.see(event, line)
+            if type(event) in PowerAudit.EVENTS:
+                power.see(event, line)
         power.finish()
         books.finish()
     except Broken as broken:

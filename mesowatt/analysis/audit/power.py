@@ -9,6 +9,8 @@ _ROUNDING_WATTS = 0.001  # a line's watts are rounded to this
 
 
 class PowerAudit:
+    EVENTS = frozenset({events.Power, events.AgentRegistered, events.InstanceEnded, events.RunEnded})
+
     def __init__(self, budget_watts: float | None, slack: float) -> None:
         self._budget_watts = budget_watts
         self._slack = slack

@@ -68,9 +68,13 @@ def _set_number(label: str) -> str:
 
 def jedule(database: Database, out: TextIO) -> None:
     sizes = database.row("SELECT sum(ceil(cpus))::BIGINT AS cpus, sum(gpus)::BIGINT AS gpus FROM agents")
-    figures = [each.figures for each in database.pieces.read(events.PolicyFigures)]
+    figures = {
+        name: value
+        for each in database.pieces.read(events.PolicyFigures)
+        for name, value in each.figures.items()
+    }
     out.write('<?xml version="1.0" encoding="UTF-8"?>\n<grid_schedule>\n  <meta_info>\n')
-    for name, value in (figures[-1] if figures else {}).items():
+    for name, value in figures.items():
         out.write(f"    {_property('meta', name, value)}\n")
     out.write(f"  </meta_info>\n  <grid_info>\n    {_property('info', 'nb_clusters', 2)}\n    <clusters>\n")
     for cluster, size in enumerate(sizes.values()):
@@ -81,7 +85,7 @@ def jedule(database: Database, out: TextIO) -> None:
         start, end = runs[0][2:]
         node = {
             "id": _task_name(job),
-            "type": label or "computation",
+            "type": label or "0",
             "start_time": f"{start:.6f}",
             "end_time": f"{end:.6f}",
         }

@@ -1,5 +1,10 @@
--- table _kind_numbers: numbers are quicker to sort and to group than names
-SELECT kind, row_number() OVER (ORDER BY kind) AS n FROM tasks GROUP BY kind
+-- table _kind_numbers: a number for each of the 200 kinds that ran longest, and 201 for all others
+-- Where every job is a kind of its own, the pairs would otherwise grow with the square of the jobs.
+SELECT kind, if(named, row_number() OVER (PARTITION BY named ORDER BY kind), 201) AS n, named
+FROM (
+    SELECT kind, row_number() OVER (ORDER BY sum(stop - start) DESC, kind) <= 200 AS named
+    FROM _intervals GROUP BY kind
+)
 
 -- macro _concurrency: the stretches in which an agent runs a constant number of tasks, of one kind or of any
 (by_kind) AS TABLE
@@ -15,7 +20,7 @@ FROM (
 WINDOW so_far AS (PARTITION BY agent, kind ORDER BY t ROWS UNBOUNDED PRECEDING)
 QUALIFY tasks > 0
 
--- macro _overlaps: each stretch with the `other` ones that it overlaps, given them numbered by agent and start
+-- macro _overlaps: each stretch with each `other` that it overlaps; `n` must number them by agent and start
 -- Each overlaps just those that follow it and start before it ends, so the work is that of the output.
 (stretches) AS TABLE
 WITH starts AS (
@@ -48,5 +53,7 @@ WITH pairs AS (
     GROUP BY kind
 )
 SELECT a.kind, b.kind AS other_kind, round(seconds, 6) AS seconds
-FROM pairs JOIN _kind_numbers a ON a.n = one JOIN _kind_numbers b ON b.n = another
-ORDER BY 3 DESC, a.n, b.n
+FROM pairs
+LEFT JOIN (FROM _kind_numbers WHERE named) a ON a.n = one
+LEFT JOIN (FROM _kind_numbers WHERE named) b ON b.n = another
+ORDER BY 3 DESC, one, another

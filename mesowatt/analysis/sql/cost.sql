@@ -1,8 +1,9 @@
 -- table _rented: each host that has a price, and when it was paid for
 SELECT a.host, i.framework, i.instance_type, split_part(i.instance_type, '.', 1) AS family,
     CASE WHEN i.host IS NULL THEN 'on_premises' WHEN i.spot THEN 'spot' ELSE 'on_demand' END AS pool,
-    i.physical_cores, coalesce(i.price_per_hour, a.price_per_hour) AS price, i.family_plan, i.cross_family_plan,
-    coalesce(i.t, a.joined) AS start, i.ready, a.left AS "end", price * ("end" - start) / 3600 AS cost, a.seq
+    i.physical_cores, coalesce(i.price_per_hour, a.price_per_hour) AS price, i.family_plan,
+    i.cross_family_plan, coalesce(i.t, a.joined) AS start, i.ready, a.left AS "end",
+    price * ("end" - start) / 3600 AS cost, a.seq
 FROM agents a LEFT JOIN instance_launched i USING (host)
 WHERE price IS NOT NULL
 
@@ -22,10 +23,10 @@ WITH levels AS (
     GROUP BY t WINDOW so_far AS (ORDER BY t ROWS UNBOUNDED PRECEDING)
 )
 SELECT *,
-    coalesce(
-        sum(price_per_hour * seconds / 3600) OVER (ORDER BY t ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING), 0
-    ) AS cost
-FROM levels ORDER BY t
+    coalesce(sum(price_per_hour * seconds / 3600) OVER earlier, 0) AS cost
+FROM levels
+WINDOW earlier AS (ORDER BY t ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
+ORDER BY t
 
 -- table _hourly_use: the hours of each type of host in each hour of the clock
 WITH lives AS (
@@ -49,7 +50,8 @@ WITH held AS (
     FROM tasks t JOIN agents a USING (host) LEFT JOIN _rented r USING (host)
 ), bills AS (
     SELECT unnest(['on_demand', 'spot', 'on_premises']) AS pool, sum(total) AS total,
-        unnest([sum(on_demand_cost - covered_cost + commitments), sum(spot_cost), sum(on_premises_cost)]) AS bill
+        unnest([sum(on_demand_cost - covered_cost + commitments), sum(spot_cost), sum(on_premises_cost)])
+            AS bill
     FROM hourly_cost
 ), parts AS (
     SELECT held.*, coalesce(bill * claim / nullif(sum(claim) OVER (PARTITION BY pool), 0), 0) AS part

@@ -22,28 +22,34 @@ FROM agents a LEFT JOIN held h USING (host)
 WHERE a.stayed
 ORDER BY a.seq
 
--- table allocation: what tasks hold and what the cluster has, as a step function, with the four ratios
--- Amounts are added up as whole thousandths.
-WITH holds AS (
-    SELECT *, unnest([launched, released]) AS t, unnest([1, -1]) AS sign FROM tasks
+-- view _allocation_changes: each change in what tasks hold, or in what the cluster has
+WITH holds AS NOT MATERIALIZED (
+    SELECT host, cpus, mem, gpus, watts, gpu_shares,
+        unnest([launched, released]) AS t, unnest([1, -1]) AS sign
+    FROM tasks
 ), members AS (
     SELECT *, unnest([joined, if(stayed, NULL, "left")]) AS t, unnest([1, -1]) AS sign FROM agents
 ), holders AS (
     SELECT t, sum(sign) AS change, sum(change) OVER (PARTITION BY host, device ORDER BY t) AS after
-    FROM (SELECT host, t, sign, unnest(gpu_shares) AS part, unnest(range(len(gpu_shares))) AS device FROM holds)
+    FROM (
+        SELECT host, t, sign, unnest(gpu_shares) AS part, unnest(range(len(gpu_shares))) AS device FROM holds
+    )
     WHERE part > 0 AND t IS NOT NULL GROUP BY host, device, t
-), changes AS (
-    SELECT t, sign * cpus AS cpus_held, sign * mem AS mem_held, sign * gpus AS gpus_held,
-        sign * watts AS watts_held
-    FROM holds
-    UNION ALL BY NAME
-    SELECT t, sign * cpus AS cpus, sign * mem AS mem, sign * gpus AS gpus FROM members
-    UNION ALL BY NAME
-    SELECT t, (after > 0)::INT - (after - change > 0)::INT AS gpus_touched FROM holders
-), levels AS (
+)
+SELECT t, sign * cpus AS cpus_held, sign * mem AS mem_held, sign * gpus AS gpus_held,
+    sign * watts AS watts_held
+FROM holds WHERE t IS NOT NULL
+UNION ALL BY NAME
+SELECT t, sign * cpus AS cpus, sign * mem AS mem, sign * gpus AS gpus FROM members WHERE t IS NOT NULL
+UNION ALL BY NAME
+SELECT t, (after > 0)::INT - (after - change > 0)::INT AS gpus_touched FROM holders
+
+-- table allocation: what tasks hold and what the cluster has, as a step function, with the four ratios
+-- Amounts are added up as whole thousandths.
+WITH levels AS (
     SELECT t, sum(coalesce(sum((1000 * COLUMNS(* EXCLUDE (t)))::BIGINT), 0)) OVER so_far / 1000,
         round(lead(t, 1, run_end()) OVER so_far - t, 6) AS seconds
-    FROM changes WHERE t IS NOT NULL GROUP BY t
+    FROM _allocation_changes GROUP BY t
     WINDOW so_far AS (ORDER BY t ROWS UNBOUNDED PRECEDING)
 )
 SELECT t, seconds, cpus, mem, gpus, cpus_held, mem_held, gpus_touched, gpus_held, watts_held,
@@ -52,19 +58,24 @@ SELECT t, seconds, cpus, mem, gpus, cpus_held, mem_held, gpus_touched, gpus_held
 FROM levels ORDER BY t
 
 -- view allocation_tenths: the mean of the four ratios in each tenth of `span`
-WITH tenths AS (
-    SELECT start + ("end" - start) * n / 10 AS low, start + ("end" - start) * (n + 1) / 10 AS high
-    FROM span CROSS JOIN range(10) AS numbers(n)
-), cut AS (
-    SELECT *, least(t + seconds, high) - greatest(t, low) AS inside
-    FROM allocation JOIN tenths ON t < high AND t + seconds > low
+-- A change counts in part for its own tenth, and in full for those after it.
+WITH changes AS (
+    SELECT c.*, greatest(0, 10 * (t - start) / ("end" - start)) AS place
+    FROM _allocation_changes c CROSS JOIN span WHERE t < "end" AND "end" > start
+), shares AS (
+    SELECT *, unnest([floor(place), floor(place) + 1]) AS tenth,
+        unnest([floor(place) + 1 - place, place - floor(place)]) AS share
+    FROM changes
+), sums AS (
+    SELECT tenth, fsum(COLUMNS('cpus|mem|gpus') * share) FROM shares GROUP BY tenth
+), means AS (
+    SELECT n, round(coalesce(sum(COLUMNS('cpus|mem|gpus')), 0), 6) + 0
+    FROM sums JOIN range(10) AS numbers(n) ON tenth <= n GROUP BY n
 )
-SELECT round(low, 6) AS t, round(high - low, 6) AS seconds,
-    sum(cpus_held * inside) / nullif(sum(cpus * inside), 0) AS cpus_ratio,
-    sum(mem_held * inside) / nullif(sum(mem * inside), 0) AS mem_ratio,
-    sum(gpus_touched * inside) / nullif(sum(gpus * inside), 0) AS gpus_touched_ratio,
-    sum(gpus_held * inside) / nullif(sum(gpus * inside), 0) AS gpu_share_ratio
-FROM cut GROUP BY low, high ORDER BY low
+SELECT round(start + ("end" - start) * n / 10, 6) AS t, round(("end" - start) / 10, 6) AS seconds,
+    cpus_held / nullif(cpus, 0) AS cpus_ratio, mem_held / nullif(mem, 0) AS mem_ratio,
+    gpus_touched / nullif(gpus, 0) AS gpus_touched_ratio, gpus_held / nullif(gpus, 0) AS gpu_share_ratio
+FROM means CROSS JOIN span ORDER BY n
 
 -- table _host_totals: sums for each agent over `span`
 WITH launched AS (

@@ -68,10 +68,8 @@ WITH weighted AS (
     FROM changes GROUP BY agent, t
     WINDOW so_far AS (PARTITION BY agent ORDER BY t ROWS UNBOUNDED PRECEDING)
 ), totals AS (
-    SELECT agent, t,
-        coalesce(sum(gain) OVER (PARTITION BY agent ORDER BY t ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING), 0)
-            AS per_weight
-    FROM steps
+    SELECT agent, t, coalesce(sum(gain) OVER earlier, 0) AS per_weight FROM steps
+    WINDOW earlier AS (PARTITION BY agent ORDER BY t ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
 )
 SELECT seq, round(w.weight * (b.per_weight - a.per_weight) / 1e6, 6) AS energy_j
 FROM weighted w
