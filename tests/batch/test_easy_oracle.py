@@ -7,7 +7,7 @@ import pytest
 from mesowatt_core import events
 from tests.support import only, simulated, spans
 
-PLACEMENTS = ["first-fit", "best-fit", "balanced", "weighted", "random", "gpu-packing", "fgd"]
+PLACEMENTS = ["first-fit", "best-fit", "balanced", "weighted", "random", "gpu-packing", "fgd", "lean"]
 
 
 def scenario(seed, count, wide):
@@ -68,7 +68,9 @@ def plain_schedule(jobs, agents, reserving):
         for job in [job for job in waiting if job["submit"] <= now]:
             for agent in agents:
                 task = (agent["name"], 1, job, now + job["duration"])
-                if room(job, agent, tasks) and (not head or fits(head, agents, after(shadow, [*tasks, task]))):
+                if room(job, agent, tasks) and (
+                    not head or fits(head, agents, after(shadow, [*tasks, task]))
+                ):
                     tasks.append(task)
                     waiting.remove(job)
                     result[job["name"]] = (agent["name"], now, task[3])

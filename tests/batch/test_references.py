@@ -52,7 +52,9 @@ def test_a_whole_log_gives_the_reference_figures(reference, tmp_path, log, queue
     run = mesowatt.simulate(reference / "hpc" / log, policy=queue, out=tmp_path / "run")
     summary = run.summary
     assert (summary["jobs"]["finished"], summary["jobs"]["skipped"]) == (expected["jobs"], figures["dropped"])
-    assert summary["mean_wait_s"] * expected["jobs"] == pytest.approx(expected["total_wait"], abs=0.05, rel=1e-9)
+    assert summary["mean_wait_s"] * expected["jobs"] == pytest.approx(
+        expected["total_wait"], abs=0.05, rel=1e-9
+    )
     assert summary["max_wait_s"] == pytest.approx(expected["max_wait"], abs=0.005)
     assert summary["makespan_s"] == pytest.approx(expected["makespan"], abs=0.005)
     assert summary["mean_bounded_slowdown"] == pytest.approx(expected["mean_bounded_slowdown"], abs=0.0005)

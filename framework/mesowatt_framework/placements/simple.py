@@ -27,7 +27,7 @@ class FirstFit(Ranking):
         return super().rank(job, view) if choosy and len(pool) > _FEW_AGENTS else pool.candidates(job)
 
     def order(self, job: JobSpec, view: View, table: "Table", rows: "Array") -> Iterable[int]:
-        return iter(rows)
+        return map(int, rows)
 
 
 @register("best-fit")

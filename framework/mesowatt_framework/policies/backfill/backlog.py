@@ -5,6 +5,7 @@ nested stretches that remember their least needs, and a stretch is skipped if no
 A launch leaves them too hopeful, never wrong, so they are worked out again only after a search in vain.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 
 from msgspec.structs import replace
@@ -27,8 +28,9 @@ class Backlog:
     def __init__(self, view: View, heeds_estimates: bool) -> None:
         self._arrivals = Arrivals(view)
         self._heeds_estimates = heeds_estimates
-        self._rules = view.pool.rules
+        self._pool = view.pool
         self._waiting: dict[int, Entry] = {}  # by position
+        self._cpus: dict[int, int] = {}  # of all the units of each of those
         self._sorts: dict[object, int] = {}
         self._examples: list[JobSpec] = []  # one of each sort
         # By depth, then by stretch. Depth 0 has single jobs, and the last has one stretch, the whole queue.
@@ -45,6 +47,7 @@ class Backlog:
             if entry.pending:
                 position = self._arrivals.position(entry)
                 self._waiting[position] = self._unindexed[position] = entry
+                self._cpus[position] = entry.job.cpus * entry.job.units
 
     def search(self, can_start: Callable[[JobSpec], bool]) -> Iterator[Entry]:
         """The entries that pass the test, in order of arrival. The caller may launch them as they come."""
@@ -52,18 +55,23 @@ class Backlog:
             return self._read_through(can_start)
         if self._unindexed:
             self._index()
-        hopeless: set[Need] = set()
+        hopeless: defaultdict[int, list[Need]] = defaultdict(list)  # by sort
 
         def hopeful(need: Need) -> bool:
-            if need not in hopeless and can_start(self._job_with(need)):
+            sort, cpus, _, _, units, _ = need
+            if cpus * units > self._pool.free_cpus or _covered(need, hopeless[sort]):
+                return False
+            if can_start(self._job_with(need)):
                 return True
-            hopeless.add(need)
+            hopeless[sort].append(need)
             return False
 
         return self._descend(len(self._least) - 1, 0, hopeful)
 
     def _read_through(self, can_start: Callable[[JobSpec], bool]) -> Iterator[Entry]:
-        for position, entry in sorted(self._waiting.items()):
+        free_cpus = self._pool.free_cpus
+        for position in sorted([position for position, cpus in self._cpus.items() if cpus <= free_cpus]):
+            entry = self._waiting[position]
             if entry.pending and can_start(entry.job):
                 yield entry
             if not entry.pending:
@@ -93,9 +101,10 @@ class Backlog:
             self._gather(depth, stretch)
 
     def _drop(self, position: int) -> None:
-        self._waiting.pop(position, None)
-        self._unindexed.pop(position, None)
-        self._least[0].pop(position, None)
+        if self._waiting.pop(position, None):
+            del self._cpus[position]
+            self._unindexed.pop(position, None)
+            self._least[0].pop(position, None)
 
     def _index(self) -> None:
         added = {position: [self._need_of(entry.job)] for position, entry in self._unindexed.items()}
@@ -120,8 +129,8 @@ class Backlog:
             del self._least[depth][stretch]
 
     def _need_of(self, job: JobSpec) -> Need:
-        watts = job.watts if self._rules.watts_as_resource else None
-        by_class = tuple(job.class_to_watts.items()) if self._rules.class_map_watts else ()
+        watts = job.watts if self._pool.rules.watts_as_resource else None
+        by_class = tuple(job.class_to_watts.items()) if self._pool.rules.class_map_watts else ()
         limits = (job.host, job.partitions, job.gpu_models, job.one_unit_per_host)
         traits = (limits, job.gpus, job.gpu_share, job.other, watts is None, by_class)
         sort = self._sorts.setdefault(traits, len(self._sorts))

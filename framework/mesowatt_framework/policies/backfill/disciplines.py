@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from mesowatt_core.jobs import JobSpec
 from mesowatt_core.units import FOREVER_US, SECOND_US
 from mesowatt_framework.host import Host
+from mesowatt_framework.placements.base import Ranking
 from mesowatt_framework.placements.simple import FirstFit
 from mesowatt_framework.policies.backfill.backlog import Backlog
 from mesowatt_framework.policies.backfill.reservation import Reservation
@@ -16,6 +17,8 @@ from mesowatt_framework.policy import Placement
 from mesowatt_framework.queue import Entry
 from mesowatt_framework.registry import register
 from mesowatt_framework.view import View
+
+_FEW = 4
 
 
 def _first_fit(placement: Placement, view: View) -> FirstFit:
@@ -40,7 +43,15 @@ class Greedy(Discipline):
             return
         self._backlog.update(view)
         self.placement.begin_pass(view)
-        for entry in self._backlog.search(lambda job: bool(self._probe.place(job, view))):
+        # What did not fit in the last pass can fit now only with the help of an agent that has grown.
+        only_grown = isinstance(self.placement, Ranking) and not view.arrived and len(view.grown) <= _FEW
+
+        def fits(job: JobSpec) -> bool:
+            if only_grown and not any(host.room(job) for host in view.grown):
+                return False
+            return bool(self._probe.place(job, view))
+
+        for entry in self._backlog.search(fits):
             self.start(entry, view, "the first in the queue that fits")
 
 
@@ -57,16 +68,34 @@ class Easy(Fcfs):
         self._timeline = Timeline(view)
         self._probe = _first_fit(self.placement, view)
         self._reservation: Reservation | None = None
+        self._left_with: tuple[Entry, int] | None = None  # the head and free CPUs after the last pass
 
     def schedule(self, view: View) -> None:
         self._timeline.note_ends()
         head = self.start_in_order(view)
-        self._backlog.update(view)
         if head is None:
-            return
-        self._head, self._reservation = head, None
-        for entry in self._backlog.search(self._might_start):
-            while entry is not head and entry.pending and self._backfill(entry):
+            self._backlog.update(view)
+        elif self._as_it_was(head, view):
+            self._backfill(entry for entry in view.arrived if self._might_start(entry.job))
+            self._backlog.update(view)
+        else:
+            self._head, self._reservation = head, None
+            self._backlog.update(view)
+            self._backfill(self._backlog.search(self._might_start))
+        self._left_with = head and (head, view.pool.free_cpus)
+
+    def _as_it_was(self, head: Entry, view: View) -> bool:
+        """Whether the last pass's reservation holds, and so do its reasons to keep each job waiting."""
+        return (
+            not (view.grown or view.ended)
+            and self._left_with == (head, view.pool.free_cpus)
+            and isinstance(self.placement, Ranking)
+            and (self._reservation is None or self._reservation.shadow_us > view.now_us)
+        )
+
+    def _backfill(self, entries: Iterable[Entry]) -> None:
+        for entry in entries:
+            while entry is not self._head and entry.pending and self._start_harmlessly(entry):
                 pass
 
     def why_unplaced(self, job: JobSpec, view: View) -> str:
@@ -95,14 +124,16 @@ class Easy(Fcfs):
             return self._fits(job)
         if reservation.by_count:
             return cpus <= reservation.extra_cpus and self._fits(job)
+        if not reservation.might_outlast(job, self._probe.rank(job, view)):
+            return False
         hopeful = replace(job, estimate_us=estimate_us)
-        return bool(reservation.fill_around(hopeful, self._probe.rank(job, view)))
+        return job.units == 1 or bool(reservation.fill_around(hopeful, self._probe.rank(job, view)))
 
     def _fits(self, job: JobSpec) -> bool:
         """For a job that there are enough free CPUs for."""
         return self._timeline.counting_will_do(job) or bool(self._probe.place(job, self._view))
 
-    def _backfill(self, entry: Entry) -> bool:
+    def _start_harmlessly(self, entry: Entry) -> bool:
         view, job, reservation = self._view, entry.job, self._reserved()
         slots = self.placement.place(job, view)
         if slots and not reservation.claim(job, slots):

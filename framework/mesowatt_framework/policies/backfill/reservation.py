@@ -68,19 +68,20 @@ class Forecast:
 
 
 class Reservation:
-    """Good for one pass. Jobs that last beyond `shadow_us` may hold `extra_cpus` at most."""
+    """Good until something ends or is offered. Jobs that last beyond `shadow_us` may hold `extra_cpus` at most."""
 
     def __init__(self, head: JobSpec, view: View, timeline: Timeline) -> None:
         self._view = view
         self.shadow_us = FOREVER_US  # for a head that never starts, which nothing can delay
         self.extra_cpus = FOREVER_US
-        self._forecasts: list[Forecast] = []
+        self._forecasts: list[Forecast] = []  # earliest shadow first
+        self._usable: dict[Host, Resources] = {}  # beyond that shadow, as of the last claim
         timeline.catch_up()
         self.by_count = timeline.counting_will_do(head) and self._count(head, timeline)
         if self.by_count:
             return
         # Nobody says when other frameworks end or agents return, so the head is safe for "now" and "never".
-        for returning in [{}, timeline.withheld] if timeline.withheld else [{}]:
+        for returning in [timeline.withheld, {}] if timeline.withheld else [{}]:
             forecast = Forecast(head, view, timeline, returning)
             if forecast.spare_units >= 0:
                 self._forecasts.append(forecast)
@@ -105,7 +106,7 @@ class Reservation:
     def claim(self, job: JobSpec, slots: Sequence[Slot]) -> bool:
         """Whether the job may start there without delaying the head. If so, the caller must launch it."""
         ends = self._latest_ends_us(job, [slot.host for slot in slots])
-        if max(ends) <= self.shadow_us and not self._forecasts:
+        if not self._forecasts and max(ends) <= self.shadow_us:
             return True
         if self.by_count:
             cpus = job.cpus * sum(
@@ -115,6 +116,7 @@ class Reservation:
                 return False
             self.extra_cpus -= cpus
             return True
+        self._usable = {}
         changes = []
         for forecast in self._forecasts:
             lost = 0
@@ -149,6 +151,18 @@ class Reservation:
                 if not left:
                     return slots
         return None
+
+    def might_outlast(self, job: JobSpec, hosts: Iterable[Host]) -> bool:
+        """A quick test, which errs towards yes, for a job that lasts beyond the shadow wherever it runs."""
+        missing = job.units
+        for host in hosts:
+            if (usable := self._usable.get(host)) is None:
+                first = self._forecasts[0]
+                usable = self._usable[host] = _common(host.free, first.unneeded(host, first.spare_units))
+            missing -= host.room(job, usable)
+            if missing <= 0:
+                return True
+        return False
 
     def _latest_ends_us(self, job: JobSpec, hosts: list[Host]) -> list[int]:
         """As expected, if every agent that may be asleep is."""

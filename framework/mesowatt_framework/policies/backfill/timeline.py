@@ -4,7 +4,6 @@ from bisect import bisect_left, insort
 from collections.abc import Sequence
 from itertools import count
 from math import gcd, inf
-from typing import cast
 
 from mesowatt_core.jobs import JobSpec
 from mesowatt_core.resources import Resources
@@ -67,7 +66,7 @@ class Timeline:
 
     def catch_up(self) -> None:
         view = self._view
-        for job in reversed(cast("dict[str, RunningJob]", view.running).values()):  # the latest first
+        for job in reversed(view.running.values()):  # the latest first
             if job in self._by_job:
                 break
             self._add(job)
