@@ -36,10 +36,10 @@ def master(
     options: Options,
 ) -> None:
     """Be the master of one run: make offers, and write the trace."""
-    from mesowatt.launch.master import serve
+    from mesowatt.launch.master import serve_supervised
 
     if resume and supervised:
-        serve(resume, supervised=True)
+        serve_supervised(resume)
         return
     from mesowatt.cli.tables import print_summary
     from mesowatt.launch.by_hand import run_master

@@ -1,5 +1,6 @@
 """The process of a group of agents."""
 
+import dataclasses
 import os
 import secrets
 import sys
@@ -13,7 +14,7 @@ from mesowatt.host_options import HostOptions
 from mesowatt.launch.options import ContactOptions
 from mesowatt.launch.plans import GroupPlan
 from mesowatt.launch.process import open_log, reporting, run_loop, stop_when_asked
-from mesowatt.launch.reports import Logged, send_report
+from mesowatt.launch.reports import Logged, reporting_failure, send_report
 from mesowatt_agents.live.driver import AgentDriver
 from mesowatt_agents.machine import AgentGroup
 from mesowatt_core.errors import InputError
@@ -28,6 +29,7 @@ def serve_alone(plan: GroupPlan, host: HostOptions, contact: Contact) -> Shutdow
     return run_loop(_serve(plan, host, contact, log.write, supervised=False))
 
 
+@reporting_failure()
 def serve_supervised(host: HostOptions, options: ContactOptions) -> None:
     """Under `run`, which sends the plan on standard input."""
     plan = GroupPlan.read(sys.stdin.buffer.readline())
@@ -37,6 +39,10 @@ def serve_supervised(host: HostOptions, options: ContactOptions) -> None:
     if plan.broker and plan.broker.address.is_wildcard:
         plan.broker = replace(plan.broker, host=address.host)
     contact = Contact(address, Credentials(plan.token, plan.certificate), options.wait, options.reconnect_for)
+    if not plan.log:
+        contact = dataclasses.replace(
+            contact, hint="can that host reach this one? See --advertise and --listen"
+        )
     log = open_log(plan.log, plan.log_level, supervised=True)
     write = log.write if plan.log else lambda notes: send_report(Logged(notes))
     run_loop(_serve(plan, host, contact, reporting(write), supervised=True))

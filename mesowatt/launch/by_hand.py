@@ -36,7 +36,7 @@ def run_master(
 
     if resume and (out or force or own != MasterOptions() or options != Options()):
         raise InputError("--resume takes no other option: the run goes on as it was set up")
-    folder = resume or _new_run(out, force, own, options)
+    folder = resume or _folder_for(out, force, own, options)
     warn(str(folder), label="run folder")
     outcome = serve(folder)
     _raise_if_broken(outcome)
@@ -92,7 +92,8 @@ def run_framework(
     _raise_if_broken(serve_alone(Assignment(plan, contact, broker, log)))
 
 
-def _new_run(out: Path | None, force: bool, own: MasterOptions, options: Options) -> Path:
+def _folder_for(out: Path | None, force: bool, own: MasterOptions, options: Options) -> Path:
+    """A new run's, unless the same command left an unfinished one there."""
     from mesowatt import run_folder
     from mesowatt.experiment import budget_of, check_options, master_config
 
@@ -105,14 +106,22 @@ def _new_run(out: Path | None, force: bool, own: MasterOptions, options: Options
     address = Address.parse(own.listen or DEFAULT_ADDRESS)
     _master_credentials(own.credentials).require_for(address, own.insecure)
     locate.check_free(address, out)
-    inputs = dict.fromkeys(cluster.sources, "cluster")
-    folder = run_folder.create(out, force, "live", options, inputs, dataclasses.asdict(own))
-    MasterPlan(
+    plan = MasterPlan(
         config=replace(config, expected_agents=expected, speed=own.speed),
         listen=str(address),
         log_level=options.log_level,
         credentials=own.credentials and os.path.abspath(own.credentials),
-    ).save(folder)
+    )
+    if out and not force and MasterPlan.is_in(out):
+        if MasterPlan.load(out) == plan:
+            return out
+        raise InputError(
+            f"{out} holds an unfinished run with other options: continue it with `mesowatt master --resume`, "
+            "or replace it with --force"
+        )
+    inputs = dict.fromkeys(cluster.sources, "cluster")
+    folder = run_folder.create(out, force, "live", options, inputs, dataclasses.asdict(own))
+    plan.save(folder)
     return folder
 
 
@@ -148,7 +157,7 @@ def _agents_from_flags(own: AgentOptions) -> Cluster:
         "class": own.power_class,
         "gpus": own.gpus,
         "gpu_model": own.gpu_model,
-        "resources": _pairs("--resource", own.resource),
+        "resources": {name: _number(text) for name, text in _pairs("--resource", own.resource).items()},
         "attributes": _pairs("--attribute", own.attribute),
     }
     given = {key: value for key, value in entry.items() if value is not None}
@@ -167,6 +176,13 @@ def _pairs(flag: str, settings: tuple[str, ...]) -> dict[str, str]:
         if "=" not in setting:
             raise InputError(f"{flag}: write NAME=VALUE, not {setting!r}")
     return {name.strip(): value.strip() for name, _, value in (each.partition("=") for each in settings)}
+
+
+def _number(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        raise InputError(f"--resource: {text!r} is not a number") from None
 
 
 def _contact(options: ContactOptions) -> Contact:

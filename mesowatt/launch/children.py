@@ -13,10 +13,9 @@ from typing import IO
 
 import msgspec
 
-from mesowatt.launch.reports import MARK, Connected, Report, read_report
+from mesowatt.launch.reports import MARK, Connected, Failed, Report, read_report
 from mesowatt_core.errors import InputError, MesowattError
 
-ERROR = "error: "
 SSH_STATUSES = {127: "lacks Mesowatt, or ssh_command does not name it", 255: "cannot be reached"}
 LONGEST_ERROR = 4000  # bytes that a pipe takes without waiting for its reader
 
@@ -39,11 +38,11 @@ class Child:
         self.starts = 0
         self.process: subprocess.Popen[bytes] | None = None  # until its exit has been dealt with
         self._last_line = ""
-        self._error: list[str] = []
+        self.last_words: Failed | None = None
 
     def start(self, news: "SimpleQueue[News]") -> None:
         self.starts += 1
-        self.connected, self._error, self._last_line = False, [], ""
+        self.connected, self.last_words, self._last_line = False, None, ""
         self.process = subprocess.Popen(
             self.command,
             bufsize=0,
@@ -64,10 +63,6 @@ class Child:
             self.process.kill()
 
     @property
-    def gave_error(self) -> bool:
-        return bool(self._error)
-
-    @property
     def is_agent(self) -> bool:
         return self.name.startswith("agent")
 
@@ -76,11 +71,9 @@ class Child:
 
     def failure(self, status: int) -> MesowattError:
         """Why it exited, in its own words if it gave any."""
-        if self._error:
-            said = "\n".join(self._error).removeprefix(ERROR)
-            return (InputError if status == 2 else MesowattError)(
-                f"{self}: {said}" if self.is_agent else said
-            )
+        if words := self.last_words:
+            kind = InputError if words.bad_input else MesowattError
+            return kind(f"{self}: {words.message}" if self.is_agent else words.message)
         if status < 0:
             return MesowattError(f"{self} was killed by signal {-status}")
         how = SSH_STATUSES.get(status) if self.host and not self.connected else None
@@ -106,9 +99,9 @@ class Child:
                 text = line.rstrip()
                 if text.startswith(MARK) and (report := read_report(text)):
                     self.connected |= isinstance(report, Connected)
+                    if isinstance(report, Failed):
+                        self.last_words = report
                     news.put((self, report))
-                elif self._error or text.startswith(ERROR):
-                    self._error.append(text)
                 elif text:
                     self._last_line = text
                     news.put((self, text))

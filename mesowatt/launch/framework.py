@@ -8,6 +8,7 @@ from pathlib import Path
 
 from mesowatt.experiment import FrameworkPlan
 from mesowatt.launch.process import open_log, reporting, run_loop, stop_when_asked
+from mesowatt.launch.reports import reporting_failure
 from mesowatt.plugins import load_plugins
 from mesowatt.telemetry.broker import Broker
 from mesowatt_core.errors import InputError
@@ -35,6 +36,7 @@ def serve_alone(assignment: Assignment) -> Shutdown | None:
     return run_loop(_serve(plan.build(), assignment, log.write, supervised=False))
 
 
+@reporting_failure()
 def serve_supervised() -> None:
     assignment: Assignment = pickle.load(sys.stdin.buffer)
     options = assignment.plan.options
@@ -53,7 +55,7 @@ async def _serve(
     config: FrameworkConfig, assignment: Assignment, log: Callable[[list[Note]], None], supervised: bool
 ) -> Shutdown | None:
     driver = FrameworkDriver(Framework(config), assignment.contact, log)
-    stop_when_asked(lambda _: driver.pump.stop(), supervised)
+    stop_when_asked(lambda _: driver.pump.stop(), supervised, last_chance_s=2)  # it has nothing to put away
     if not (config.capper and assignment.broker):
         return await driver.run()
     from mesowatt.telemetry.subscriber import Subscriber

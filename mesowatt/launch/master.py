@@ -7,13 +7,18 @@ from mesowatt import run_folder
 from mesowatt.launch import locate
 from mesowatt.launch.plans import MasterPlan
 from mesowatt.launch.process import open_log, reporting, run_loop, stop_when_asked
-from mesowatt.launch.reports import Ended, Listening, Progress, send_report
+from mesowatt.launch.reports import Ended, Listening, Progress, reporting_failure, send_report
 from mesowatt.logs import Log
 from mesowatt_core.messages.common import Shutdown
 from mesowatt_master.live.driver import MasterDriver
 from mesowatt_protos.access import Address
 
 PROGRESS_INTERVAL_S = 0.2
+
+
+@reporting_failure()
+def serve_supervised(run: Path) -> None:
+    serve(run, supervised=True)
 
 
 def serve(run: Path, supervised: bool = False) -> Shutdown:

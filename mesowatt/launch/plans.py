@@ -16,6 +16,7 @@ from mesowatt_master.config import MasterConfig
 from mesowatt_protos.access import Credentials
 
 PLAN_FILE = "plan.json"
+SHORTEST_SILENCE_US = 500_000
 
 
 class MasterPlan(msgspec.Struct, kw_only=True):
@@ -23,6 +24,15 @@ class MasterPlan(msgspec.Struct, kw_only=True):
     listen: str
     log_level: str
     credentials: str | None = None  # a folder; otherwise they are in the run folder, if there are any
+
+    def __post_init__(self) -> None:
+        if self.config.unreachable_after_us < SHORTEST_SILENCE_US:
+            raise InputError("--unreachable-after: must be 0.5 or more in a live run")
+
+    @staticmethod
+    def is_in(run: Path) -> bool:
+        """Whether the folder holds a live run that has not ended."""
+        return (run / LIVE / PLAN_FILE).is_file()
 
     def save(self, run: Path) -> None:
         (run / LIVE).mkdir(mode=0o700, exist_ok=True)
@@ -32,7 +42,7 @@ class MasterPlan(msgspec.Struct, kw_only=True):
     @classmethod
     def load(cls, run: Path) -> "MasterPlan":
         path = run / LIVE / PLAN_FILE
-        if not path.is_file():
+        if not cls.is_in(run):
             raise InputError(f"{run}: there is no unfinished live run in that folder")
         stored = GenericAlias(tuple, (cls, GenericAlias(tuple, (any_event_type(), ...))))
         try:

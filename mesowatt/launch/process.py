@@ -17,8 +17,6 @@ from mesowatt.terminal import warn
 from mesowatt_core.errors import InputError
 from mesowatt_core.machine import Note
 
-LAST_CHANCE_S = 15.0  # for a process that is told to stop while its loop is stuck, as in a policy
-
 Result = TypeVar("Result")
 
 
@@ -30,17 +28,18 @@ def run_loop(main: Coroutine[Any, Any, Result]) -> Result:
         return runner.run(main)
 
 
-def stop_when_asked(stop: Callable[[str], None], supervised: bool) -> None:
+def stop_when_asked(stop: Callable[[str], None], supervised: bool, last_chance_s: float = 15) -> None:
     """Call `stop` on the loop at Ctrl-C or SIGTERM or, under `run`, once standard input closes.
 
-    It is given the error that `run` wrote there, if any. The same signal again ends the process at once.
+    It is given the error that `run` wrote there, if any. The same signal again ends the process at once,
+    and so does the end of its last chance, since its loop may be stuck in a policy.
     """
     loop = asyncio.get_running_loop()
 
     def ask(error: str = "") -> None:
         with suppress(RuntimeError):  # the loop has closed
             loop.call_soon_threadsafe(stop, error)
-        time.sleep(LAST_CHANCE_S)
+        time.sleep(last_chance_s)
         if not loop.is_closed():
             os._exit(1)
 

@@ -1,9 +1,12 @@
 """What a child tells `run`, one to a line."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import msgspec
 
+from mesowatt_core.errors import InputError, MesowattError
 from mesowatt_core.machine import Note
 from mesowatt_core.messages.common import Shutdown
 from mesowatt_core.messages.status import Status
@@ -35,7 +38,14 @@ class Logged(msgspec.Struct, tag=True):
     notes: list[Note]
 
 
-Report = Listening | Connected | Progress | Ended | Logged
+class Failed(msgspec.Struct, tag=True):
+    """Its last words. Every version must be able to read these."""
+
+    message: str
+    bad_input: bool
+
+
+Report = Listening | Connected | Progress | Ended | Logged | Failed
 
 
 def send_report(report: Report) -> None:
@@ -44,6 +54,15 @@ def send_report(report: Report) -> None:
         sys.stderr.flush()
     except OSError:
         pass  # `run` has died, as we are about to learn
+
+
+@contextmanager
+def reporting_failure() -> Iterator[None]:
+    try:
+        yield
+    except MesowattError as error:
+        send_report(Failed(str(error), isinstance(error, InputError)))
+        sys.exit(1)
 
 
 def read_report(line: str) -> Report | None:

@@ -38,15 +38,16 @@ def run_live(
     experiment = prepare(workload, cluster, options)
     commands.check(experiment.cluster, live)
     address, credentials = _access(experiment.cluster, live)
+    config = replace(experiment.master, speed=live.speed)
+    plan = MasterPlan(config=config, listen=str(address), log_level=options.log_level)
     locate.check_free(address, out)
     outside = Outside(address.host, live.host_for(address.host), credentials.certificate, credentials.key)
-    capped = any(plan.capper for plan in experiment.frameworks)
+    capped = any(framework.capper for framework in experiment.frameworks)
     with broker_for_run(live, outside if experiment.cluster.remotes else None, capped) as brokers:
         folder = run_folder.create(out, force, "live", options, experiment.inputs, live.recorded)
         for note in experiment.notes:
             say(note)
-        config = replace(experiment.master, speed=live.speed)
-        MasterPlan(config=config, listen=str(address), log_level=options.log_level).save(folder)
+        plan.save(folder)
         credentials.write(folder / locate.LIVE)
         if brokers.here:
             locate.post(folder, locate.BROKER_FILE, brokers.here.public)

@@ -14,7 +14,7 @@ from mesowatt.launch.children import Child, Exited, News
 from mesowatt.launch.display import Display
 from mesowatt.launch.reports import Ended, Listening, Logged, Progress
 from mesowatt.logs import Log
-from mesowatt_core.errors import MesowattError
+from mesowatt_core.errors import InputError, MesowattError
 from mesowatt_core.messages.common import Shutdown
 from mesowatt_protos.access import Address
 
@@ -56,7 +56,8 @@ class Supervisor:
             finally:
                 self._stop_all()
         if self._failures:
-            raise type(self._failures[0])(self._failures_as_text())
+            bad_input = all(isinstance(failure, InputError) for failure in self._failures)
+            raise (InputError if bad_input else MesowattError)(self._failures_as_text())
         if self._outcome and self._outcome.reason == "error":
             raise MesowattError(self._outcome.message)
         if not (self._outcome or self._interrupts):
@@ -136,9 +137,9 @@ class Supervisor:
 
     def _on_exit(self, child: Child, status: int) -> None:
         failure = child.failure(status)
-        killed = not child.gave_error and (status < 0 or (bool(child.host) and status > 128))
+        killed = not child.last_words and (status < 0 or (bool(child.host) and status > 128))
         if self._stopping or self._outcome:
-            if child.gave_error and not (child.is_agent or self._failures or self._interrupts):
+            if child.last_words and not (child.is_agent or self._failures or self._interrupts):
                 self._failures.append(failure)  # a framework knows better than the master why it broke
         elif status == 0 and (child.connected or child is self._master):
             return

@@ -85,9 +85,9 @@ def refusal(error: grpc.aio.AioRpcError, address: Address) -> MesowattError | No
     return None
 
 
-def no_master(error: grpc.aio.AioRpcError | None, address: Address) -> MesowattError:
+def no_master(error: grpc.aio.AioRpcError | None, address: Address, hint: str = "") -> MesowattError:
     details = (error.details() or "").lower() if error else ""
-    hint = "is `mesowatt master` running there?"
+    hint = hint or "is `mesowatt master` running there?"
     if "handshake" in details and ("ssl" in details or "tls" in details):
         hint = "TLS failed: does it use the certificate in --credentials?"
     elif "socket closed" in details or "reset by peer" in details:

@@ -42,6 +42,7 @@ class Contact:
     credentials: Credentials
     wait_s: float  # at first
     reconnect_s: float  # each time that it is lost
+    hint: str = ""  # for the user, if nothing answers
 
 
 class Client:
@@ -119,7 +120,7 @@ class Client:
                     gone = f"has been gone for {contact.reconnect_s:g} s"
                     raise MesowattError(f"the master at {contact.address} {gone} (see --reconnect-for)")
                 elif time.monotonic() >= give_up_at_s:
-                    raise channels.no_master(error, contact.address)
+                    raise channels.no_master(error, contact.address, contact.hint)
                 await asyncio.sleep(backoff_s * random.uniform(0.5, 1))
                 backoff_s = min(2 * backoff_s, LONGEST_BACKOFF_S)
         except Exception as failure:

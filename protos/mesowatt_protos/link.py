@@ -14,7 +14,7 @@ from mesowatt_protos.codec import Batches, ProtocolError
 from mesowatt_protos.common_pb2 import Header
 
 MOST_WAITING = 200_000  # messages for a peer that is not reading
-LONGEST_HEARTBEAT_S = 1.0
+FIRST_HEARTBEAT_S = 0.05  # until the master has said how often it wants one
 
 
 class Link:
@@ -25,7 +25,7 @@ class Link:
     """
 
     def __init__(self, stream: Any, outgoing: Batches, incoming: Batches, clock: Clock | None = None) -> None:
-        self.heartbeat_s = LONGEST_HEARTBEAT_S
+        self.heartbeat_s = FIRST_HEARTBEAT_S
         self.heard_at_s = time.monotonic()
         self.dropped_because = ""
         self._stream = stream

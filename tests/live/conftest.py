@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.live.processes import Background
+from tests.live.processes import Background, Gated
 
 
 @pytest.fixture
@@ -30,3 +30,10 @@ def inputs(tmp_path):
         return ["jobs.json", "--cluster", "cluster.json", "--out", "run"]
 
     return write
+
+
+@pytest.fixture
+def gated(tmp_path):
+    tasks = Gated(tmp_path)
+    yield tasks
+    tasks.open()

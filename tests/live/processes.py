@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -10,6 +11,7 @@ from contextlib import suppress
 
 import psutil
 
+import mesowatt
 from mesowatt.api import options_from
 from mesowatt.formats import parse_cluster, parse_workload
 from mesowatt.launch.options import LiveOptions
@@ -85,3 +87,30 @@ class Background:
         assert self.process.wait(PATIENCE_S) == status, self.stderr
         assert "Traceback" not in self.stderr
         return self
+
+
+class Gated:
+    """Four real commands that run until the test opens their gate."""
+
+    def __init__(self, folder):
+        self.run, self._gate, self._pids = folder / "run", folder / "gate", folder / "pids"
+        command = f"echo $$ >> {self._pids}; until [ -e {self._gate} ]; do sleep 0.05; done"
+        self.jobs = [{"name": "job", "inst": 4, "cpu": 1, "ram": 64, "duration": 1, "cmd": command}]
+
+    @property
+    def task_pids(self):
+        return list(map(int, self._pids.read_text().split())) if self._pids.exists() else []
+
+    def wait_for_tasks(self, count):
+        wait_for(lambda: len(self.task_pids) == count == len(lines_of(self.run, "task_started")))
+
+    def kill(self, name):
+        os.kill(posted(self.run, "pids.json")[name], signal.SIGKILL)
+
+    def open(self):
+        self._gate.touch()
+
+    def assert_all_finished_once(self):
+        assert finishes(self.run) == {"job-1": 1, "job-2": 1, "job-3": 1, "job-4": 1}
+        mesowatt.Run(self.run).check()
+        assert not any(map(is_alive, self.task_pids))

@@ -26,8 +26,8 @@ def test_three_terminals_with_tls_and_a_detected_machine(start, inputs, tmp_path
     agent = start("agent", *contact, "--class", "A", "--resource", "mic=2")
     framework = start("framework", "jobs.json", *contact)
 
-    assert "3 submitted, 3 finished" in master.ends().stdout
     assert "task finished" in agent.ends().stderr
+    assert "3 submitted, 3 finished" in master.ends().stdout
     assert "launched" in framework.ends().stderr
     [line] = lines_of(tmp_path / "run", "agent_registered")
     assert (line["host"], line["power_class"], line["resources"]) == (socket.gethostname(), "A", {"mic": 2})
@@ -36,11 +36,22 @@ def test_three_terminals_with_tls_and_a_detected_machine(start, inputs, tmp_path
     assert (tmp_path / "keys/token").stat().st_mode & 0o077 == 0
 
 
-def test_a_killed_master_resumes_and_a_killed_framework_is_simply_started_again(start, inputs, tmp_path):
+def test_a_killed_master_and_framework_resume_when_their_commands_are_given_again(start, inputs, tmp_path):
     inputs([JOBS[0] | {"duration": 10}], [NODE])
     run = tmp_path / "run"
-    flags = ["--cluster", "cluster.json", "--speed", 10, "--unreachable-after", 60]
-    master = start("master", "--listen", "127.0.0.1:0", "--out", "run", *flags)
+    flags = [
+        "--listen",
+        "127.0.0.1:0",
+        "--out",
+        "run",
+        "--cluster",
+        "cluster.json",
+        "--speed",
+        10,
+        "--unreachable-after",
+        60,
+    ]
+    master = start("master", *flags)
     contact = ["--master", posted(run, "master.json")["address"], "--wait", 60]
     agent = start("agent", *contact, "--cluster", "cluster.json")
     framework = start("framework", "jobs.json", *contact)
@@ -51,7 +62,8 @@ def test_a_killed_master_resumes_and_a_killed_framework_is_simply_started_again(
     with (run / "trace.jsonl").open("ab") as trace:
         trace.write(b'{"event":"task_en')
 
-    master, framework = start("master", "--resume", "run"), start("framework", "jobs.json", *contact)
+    assert "unfinished run with other options" in start("master", *flags, "--until", 9).ends(2).stderr
+    master, framework = start("master", *flags), start("framework", "jobs.json", *contact)
     for command in (master, framework, agent):
         command.ends()
     assert finishes(run) == {"job-1": 1, "job-2": 1, "job-3": 1}
@@ -88,6 +100,7 @@ def test_a_master_will_not_listen_beyond_loopback_without_credentials(tmp_path):
     [
         ({"cpus": -1}, "cpus"),
         ({"mem": "lots"}, "mem"),
+        ({"resource": ("mic=two",)}, "--resource: 'two' is not a number"),
         ({"resource": ("mic",)}, "--resource: write NAME=VALUE"),
         ({"cluster": "cluster.json", "name": ("nod",)}, "did you mean 'node'"),
         ({"cluster": "cluster.json", "cpus": 2}, "the file gives the agents' figures"),

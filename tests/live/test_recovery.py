@@ -1,47 +1,11 @@
-"""Real commands, while SIGKILL takes each kind of process. A task runs until the test opens its gate."""
+"""Real commands, while SIGKILL takes each kind of process."""
 
 import os
 import signal
 
-import pytest
-
-import mesowatt
-from tests.live.processes import finishes, is_alive, lines_of, posted, wait_for
+from tests.live.processes import is_alive, lines_of, posted, wait_for
 
 NODES = [{"name": "node", "count": 2, "cpus": 1, "mem": 1024, "watts": 100, "idle_watts": 50}]
-ONCE_EACH = {"job-1": 1, "job-2": 1, "job-3": 1, "job-4": 1}
-
-
-class Gated:
-    def __init__(self, folder):
-        self.run, self._gate, self._pids = folder / "run", folder / "gate", folder / "pids"
-        command = f"echo $$ >> {self._pids}; until [ -e {self._gate} ]; do sleep 0.05; done"
-        self.jobs = [{"name": "job", "inst": 4, "cpu": 1, "ram": 64, "duration": 1, "cmd": command}]
-
-    @property
-    def task_pids(self):
-        return list(map(int, self._pids.read_text().split())) if self._pids.exists() else []
-
-    def wait_for_tasks(self, count):
-        wait_for(lambda: len(self.task_pids) == count == len(lines_of(self.run, "task_started")))
-
-    def kill(self, name):
-        os.kill(posted(self.run, "pids.json")[name], signal.SIGKILL)
-
-    def open(self):
-        self._gate.touch()
-
-    def assert_all_finished_once(self):
-        assert finishes(self.run) == ONCE_EACH
-        mesowatt.Run(self.run).check()
-        assert not any(map(is_alive, self.task_pids))
-
-
-@pytest.fixture
-def gated(tmp_path):
-    tasks = Gated(tmp_path)
-    yield tasks
-    tasks.open()
 
 
 def test_the_master_an_agent_and_the_framework_are_killed_in_turn(start, inputs, gated):

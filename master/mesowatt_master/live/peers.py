@@ -14,9 +14,10 @@ from mesowatt_core.messages.common import Refused, Shutdown
 from mesowatt_core.units import SECOND_US
 from mesowatt_protos.clock import Clock
 from mesowatt_protos.codec import ProtocolError
-from mesowatt_protos.link import LONGEST_HEARTBEAT_S, Link
+from mesowatt_protos.link import Link
 from mesowatt_protos.streams import SCHEDULER, Stream
 
+LONGEST_HEARTBEAT_S = 1.0
 CHECKS = 20  # for silence, in the time that it may last
 HANG_UP_S = 3.0  # for a peer to read its last message and go
 
@@ -106,8 +107,9 @@ class Peers:
         return peer.silent_checks > checks
 
     def _forget(self, name: str, origin: str) -> None:
-        link = self._open.pop(name).link
-        silent_s = time.monotonic() - link.heard_at_s
+        peer = self._open.pop(name)
+        link = peer.link
+        silent_s = 0 if peer.is_framework else time.monotonic() - link.heard_at_s  # thinking is no absence
         self._feed(name, [Disconnected(round(silent_s * self._clock.speed * SECOND_US))])
         if link.dropped_because:
             self._log([Note("warning", "dropped a stream", {"peer": origin, "reason": link.dropped_because})])
