@@ -23,7 +23,8 @@ check: .venv/installed-dev
 stubs: .venv/installed-dev
 	$(BIN)/python protos/generate.py
 
-bench: .venv/installed-dev
+bench: .venv/installed
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[bench]"
 	$(BIN)/python benchmarks/speed.py
 
 clean:
