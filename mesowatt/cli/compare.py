@@ -3,7 +3,6 @@
 import dataclasses
 import os
 import sys
-from collections import defaultdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -18,11 +17,6 @@ from mesowatt_core.errors import InputError, MesowattError
 
 if TYPE_CHECKING:
     from mesowatt.study.results import Comparison
-
-_ON_THE_TERMINAL = (
-    *("makespan_s", "mean_wait_s", "energy_j", "p95_watts", "peak_watts"),
-    *("emissions_g", "energy_cost", "cost", "gpu_share", "bound_ratio"),
-)
 
 
 def _several(help: str, metavar: str, *names: str) -> Any:
@@ -95,18 +89,13 @@ def _cpus() -> int:
 
 def _print(comparison: "Comparison", out: Path) -> None:
     from mesowatt.cli.tables import print_table
-    from mesowatt.report.tables import headline
+    from mesowatt.report.tables import brief, notes_of
     from mesowatt.study.folder import EACH_RUN, REPORT, RESULTS
 
-    unfinished = any(tally.unfinished for tally in comparison.tallies.values())
-    table = headline(comparison.results, {*_ON_THE_TERMINAL, comparison.rank_by, *["finished"] * unfinished})
+    table = brief(comparison.results, comparison.rank_by)
     print_table(table.header, [[str(cell) for cell in row] for row in table.rows])
     print("", *map(printable, comparison.remarks()), sep="\n")
     print(printable(f"Wrote {out / REPORT}, {RESULTS} and {EACH_RUN}."))
     sys.stdout.flush()
-    scenarios = defaultdict(list)
-    for result in comparison.results:
-        for note in result.notes:
-            scenarios[note].append(result.label)
-    for note, names in scenarios.items():
-        warn(note if len(names) == len(comparison.results) > 1 else f"{'; '.join(names)}: {note}")
+    for note in notes_of(comparison.results):
+        warn(note)

@@ -22,7 +22,7 @@ def write_report(
     check_figures(figures)
     document = document_of(runs, labels)
     publish(document, out, figures)
-    return [f"{each.label}: {note}" for each in document.results for note in each.notes]
+    return document.notes
 
 
 def check_figures(figures: Path | None) -> None:

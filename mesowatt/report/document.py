@@ -9,7 +9,7 @@ from mesowatt.report import overlays, vega
 from mesowatt.report.accuracy import error_tables
 from mesowatt.report.panels import Panels
 from mesowatt.report.profile import Profile, profile_of
-from mesowatt.report.tables import Result, Table, headline
+from mesowatt.report.tables import Result, Table, headline, notes_of
 from mesowatt.report.vega import Chart, Section
 
 MOST_DRAWN = 12  # runs with charts of their own; one for each colour
@@ -32,8 +32,12 @@ class Document:
     sections: list[Section]
 
     @property
+    def notes(self) -> list[str]:
+        return notes_of(self.results)
+
+    @property
     def charts(self) -> list[Chart]:
-        return [panel for section in self.sections for panel in section.panels if isinstance(panel, Chart)]
+        return [chart for section in self.sections for chart in section.charts]
 
 
 def read_profile(run: Run, among: int) -> Profile:

@@ -9,7 +9,7 @@ import vl_convert
 from mesowatt.analysis.exports.sheets import write_csv
 from mesowatt.report.document import Document
 from mesowatt.report.series import Row
-from mesowatt.report.tables import Table
+from mesowatt.report.tables import Table, brief
 from mesowatt.report.vega import visible
 
 _LATEX = {
@@ -32,7 +32,13 @@ def write_figures(document: Document, folder: Path) -> None:
         (folder / f"{chart.name}.svg").write_text(svg, encoding="utf-8")
         (folder / f"{chart.name}.pdf").write_bytes(vl_convert.svg_to_pdf(svg))
         write_rows(folder / f"{chart.name}.csv", chart.rows)
-    for table in (document.headline, *document.errors):
+    figures = [{key: value for key, (value, _) in each.figures.items()} for each in document.results]
+    rows = [
+        {"run": each.label, "power": each.power} | row
+        for each, row in zip(document.results, figures, strict=True)
+    ]
+    write_rows(folder / "table.csv", rows)
+    for table in (brief(document.results), *document.errors):
         (folder / f"{table.name}.tex").write_text(latex(table), encoding="utf-8")
 
 
@@ -44,21 +50,27 @@ def write_rows(path: Path, rows: Sequence[Row]) -> None:
 
 
 def latex(table: Table) -> str:
-    header, *rows = (
-        " & ".join(map(_escaped, cells)) + r" \\"
-        for cells in (table.header, *([row[0].text, *map(str, row[1:])] for row in table.rows))
-    )
-    begin = rf"\begin{{tabular}}{{l{'r' * (len(table.header) - 1)}}}"
-    lines = [
-        r"% Needs \usepackage{booktabs}.",
-        begin,
-        r"\toprule",
-        header,
-        r"\midrule",
-        *rows,
-        r"\bottomrule",
+    columns = "".join("l" if at == table.names_at else "r" for at in range(len(table.header)))
+    header = [_stacked(*re.split(r" (?=\()", title)) for title in table.header]
+    rows = [
+        [
+            _escaped(cell.text) if kind == "l" else _stacked(*cell)
+            for cell, kind in zip(row, columns, strict=True)
+        ]
+        for row in table.rows
     ]
-    return "\n".join([*lines, r"\end{tabular}", ""])
+    first, *rest = (" & ".join(cells) + r" \\" for cells in (header, *rows))
+    lines = [r"% Needs \usepackage{booktabs}.", rf"\begin{{tabular}}{{{columns}}}", r"\toprule", first]
+    return "\n".join([*lines, r"\midrule", *rest, r"\bottomrule", r"\end{tabular}", ""])
+
+
+def _stacked(text: str, below: str = "") -> str:
+    """A unit or a change goes on a second line, to keep the table narrow."""
+    if not below:
+        return _escaped(text)
+    return (
+        rf"\begin{{tabular}}[t]{{@{{}}r@{{}}}}{_escaped(text)}\\\scriptsize {_escaped(below)}\end{{tabular}}"
+    )
 
 
 def _escaped(text: str) -> str:

@@ -25,7 +25,6 @@ def write_page(document: Document, out: Path) -> None:
         finalize=lambda value: visible(value) if type(value) is str else value,
     )
     environment.filters["spec"] = _embedded
-    environment.tests["chart"] = lambda panel: isinstance(panel, Chart)
     page = environment.from_string(_asset("report.html")).render(
         document=document,
         version=VERSION,

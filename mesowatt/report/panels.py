@@ -9,11 +9,11 @@ from mesowatt.report.metrics import PERCENT, SECONDS, TIME_AXIS, WATTS, Unit, un
 from mesowatt.report.profile import MOST_KINDS, Profile
 from mesowatt.report.schedule import Schedule
 from mesowatt.report.series import Row
-from mesowatt.report.vega import Chart, Gap, Section, Spec, coloured, converted, quantity, tooltip
+from mesowatt.report.vega import Chart, Section, Spec, coloured, converted, quantity, tooltip
 
 Drawn = tuple[list[Row], Spec]
 
-_SHARE_WITHIN = 5  # a run that is this many times smaller than the others gets an axis of its own
+_SHARE_WITHIN = 5  # runs share an axis unless one is this many times smaller
 _LIMITS = {
     "sum of caps": vega.GREY,
     "budget": vega.INK,
@@ -29,6 +29,15 @@ _SERIES = {
     "running": "#52606d",
     "on demand": "#3d5a80",
     "spot": "#e08e2b",
+}
+_CAPTIONS = {
+    "gantt": "Each bar is a task, coloured by its kind.",
+    "cores": "Where the policy named no cores, a task is drawn on the lowest free ones.",
+    "power": "The cluster's draw, idle agents included.",
+    "allocation": "What tasks hold, as a share of the cluster.",
+    "queue": "Jobs that wait, and jobs that run.",
+    "instances": "Elastic instances alive.",
+    "colocation": f"How long pairs of tasks shared a host, for up to {MOST_KINDS} kinds.",
 }
 _BINNED = " Where steps are too many to draw, the line is their mean over time and the band their range."
 
@@ -46,56 +55,57 @@ class Panels:
     def __init__(self, profiles: Mapping[str, Profile], colours: Mapping[str, str]) -> None:
         self._profiles, self._colours = profiles, colours
         self._slugs = dict(zip(profiles, vega.distinct(map(vega.slug, profiles), "-"), strict=True))
+        self._extents = {label: _extent(each) for label, each in profiles.items()}
         every = profiles.values()
         self._kinds = vega.palette((row["kind"] for each in every for row in each.kinds), vega.KIND_COLOURS)
         policies = (row["policy"] for each in every for row in each.switches)
         self._policies = vega.palette(policies, vega.KIND_COLOURS)
+        self._sets = vega.palette(
+            sorted(row["label"] for each in every for row in each.cores.rows), vega.KIND_COLOURS
+        )
 
     def sections(self) -> Iterator[Section]:
-        every = self._profiles.values()
-        gantt = "Each bar is a task, coloured by its kind."
-        if any(each.hosts.hosts_per_band for each in every):
-            gantt = "Where tasks or hosts are too many to draw, a cell is the mean number of tasks on a host."
-        if any(each.summary["mode"] == "elektron" for each in every):
-            gantt += " Elektron's logs give only launches, which are drawn as ticks."
-        power = "The cluster's draw, idle agents included."
-        if any(each.switches for each in every):
-            power += " The strip on top is the policy in force."
-        cores = "Where the policy named no cores, a task is drawn on the lowest free ones."
-        beside = f"How long pairs of tasks shared a host, for up to {MOST_KINDS} kinds."
-        held = "What tasks hold, as a share of the cluster."
-        for name, title, caption, draw, gap in (
-            ("gantt", "Tasks by host", gantt, self._by_host, "No task started."),
-            ("cores", "Tasks by core and device", cores, self._by_core, "No cores or devices to show."),
-            ("power", "Power", power, self._power, "The draw is unknown."),
-            ("allocation", "Allocation", held, self._allocation, "What tasks held is unknown."),
-            ("queue", "Queue", "Jobs that wait, and jobs that run.", self._queue, "No job arrived."),
-            ("instances", "Instances", "Elastic instances alive.", self._instances, "No instances."),
-            (
-                "colocation",
-                "Co-location",
-                beside,
-                self._colocation,
-                "No tasks are known to have shared a host.",
-            ),
+        captions = self._captions()
+        for name, title, draw, lack in (
+            ("gantt", "Tasks by host", self._by_host, "No task started in"),
+            ("cores", "Tasks by core and device", self._by_core, "Not drawn for"),
+            ("power", "Power", self._power, "It is unknown for"),
+            ("allocation", "Allocation", self._allocation, "It is unknown for"),
+            ("queue", "Queue", self._queue, "No job arrived in"),
+            ("instances", "Instances", self._instances, "There were none in"),
+            ("colocation", "Co-location", self._colocation, "None is known in"),
         ):
-            panels = [self._panel(name, label, draw, gap) for label in self._profiles]
-            if charts := [panel for panel in panels if isinstance(panel, Chart)]:
-                binned = any("most" in row for chart in charts for row in chart.rows)
-                yield Section(title, caption + _BINNED * binned, panels)
+            drawn = {label: draw(label) for label in self._profiles}
+            if charts := [self._chart(name, label, each) for label, each in drawn.items() if each]:
+                caption = captions[name] + _BINNED * any(
+                    "most" in row for each in charts for row in each.rows
+                )
+                if lacking := [label for label, each in drawn.items() if not each]:
+                    caption += f" {lack}: {'; '.join(lacking)}."
+                yield Section(title, caption, charts)
 
-    def _panel(self, name: str, label: str, draw: Callable[[str], Drawn | None], gap: str) -> Chart | Gap:
-        drawn, colour = draw(label), self._colours[label]
-        if drawn is None:
-            return Gap(label, gap, colour)
-        return Chart(f"{name}-{self._slugs[label]}" if len(self._slugs) > 1 else name, label, *drawn, colour)
+    def _captions(self) -> dict[str, str]:
+        every, captions = self._profiles.values(), dict(_CAPTIONS)
+        if any(each.hosts.hosts_per_band for each in every):
+            captions["gantt"] += " Where they are too many to draw, a cell is the mean number on a host."
+        if any(each.summary["mode"] == "elektron" for each in every):
+            captions["gantt"] += " Elektron's logs give only launches, which are drawn as ticks."
+        if any(each.switches for each in every):
+            captions["power"] += " The strip on top is the policy in force."
+        return captions
+
+    def _chart(self, name: str, label: str, drawn: Drawn) -> Chart:
+        file = f"{name}-{self._slugs[label]}" if len(self._slugs) > 1 else name
+        return Chart(file, label, *drawn, self._colours[label])
 
     def _time(self, label: str, field: str, *more: str) -> tuple[Spec, list[Spec]]:
         """The time axis, and the transforms that it needs."""
-        own = _extent(self._profiles[label])
-        starts, ends = zip(*map(_extent, self._profiles.values()), strict=True)
-        shared = max(ends) - min(starts) <= _SHARE_WITHIN * (own[1] - own[0])
-        start, end = (min(starts), max(ends)) if shared else own
+        start, end = self._extents[label]
+        most = _SHARE_WITHIN * (end - start)
+        alike = [
+            other for other in self._extents.values() if max(end, other[1]) - min(start, other[0]) <= most
+        ]
+        start, end = min(each[0] for each in alike), max(each[1] for each in alike)
         unit = unit_for(TIME_AXIS, [end])
         axis = quantity(field, "Time", unit, domain=[start, end if end > start else start + 1], nice=False)
         return axis, converted(unit, field, *more)
@@ -103,11 +113,10 @@ class Panels:
     def _top(self, label: str, field: str, series: Callable[[Profile], list[Row]]) -> float:
         """The top of the y axis."""
         tops = {
-            name: max((float(row["most" if "most" in row else field]) for row in series(each)), default=0)
+            name: max((float(row["most" if "most" in row else field]) for row in series(each)), default=0.0)
             for name, each in self._profiles.items()
         }
-        highest = max(tops.values())
-        return (highest if highest <= _SHARE_WITHIN * tops[label] else tops[label]) or 1.0
+        return max(top for top in tops.values() if top <= _SHARE_WITHIN * tops[label]) or 1.0
 
     def _by_host(self, label: str) -> Drawn | None:
         hosts = self._profiles[label].hosts
@@ -123,7 +132,8 @@ class Panels:
             "color": quantity("tasks_per_host", f"{what} per host", scheme="blues", domain=[0, most]),
             "tooltip": tooltip("hosts", "tasks_per_host", "start_s", "end_s"),
         }
-        return rows, spec | {"mark": {"type": "rect", "clip": True}}
+        overlap = {"x2Offset": 1, "y2Offset": 1}  # or seams would show between the cells
+        return rows, spec | {"mark": {"type": "rect", "clip": True, **overlap}}
 
     def _by_core(self, label: str) -> Drawn | None:
         cores = self._profiles[label].cores
@@ -138,7 +148,9 @@ class Panels:
             return None
         rows, spec = self._rectangles(label, bars, title, height)
         colour = coloured("kind", self._kinds, rows, symbolType="square")
-        if len(self._kinds) > len(vega.KIND_COLOURS):
+        if len(colour["scale"]["domain"]) == 1 and all(row.get("label") for row in rows):
+            colour = coloured("label", self._sets, rows, symbolType="square")  # a planner's sets
+        if len(set(colour["scale"]["range"])) < len(colour["scale"]["domain"]):
             colour["legend"] = None  # the colours repeat
         spec["encoding"] |= {"color": colour, "tooltip": tooltip(*told, "start_s", "end_s")}
         thinnest = min(row["bottom"] - row["top"] for row in rows) * height / len(bars.names)

@@ -22,8 +22,8 @@ _FIGURES = "sum({0} * inside) / sum(inside) FILTER ({0} IS NOT NULL) AS {0}, min
 _THINNED = """
 SELECT * EXCLUDE (bin)
 FROM (SELECT *, ceil({bins} * {along} / max({along}) OVER ()) AS bin FROM ({source}))
-QUALIFY count(*) OVER () <= {bins} OR {along} = min({along}) OVER ()
-    OR row_number() OVER (PARTITION BY bin ORDER BY {along} DESC) = 1
+QUALIFY count(*) OVER () <= {bins}
+    OR {along} IN (min({along}) OVER (PARTITION BY bin), max({along}) OVER (PARTITION BY bin))
 ORDER BY {along}"""
 
 
@@ -53,5 +53,5 @@ def steps(run: Run, source: str, field: str, columns: dict[str, str]) -> list[Ro
 
 
 def thinned(run: Run, source: str, along: str) -> list[Row]:
-    """The points of a curve. Of a long one: the first, and the last in each bin of the column `along`."""
+    """The points of a curve. Of a long one: the first and the last in each bin of the column `along`."""
     return run.query(_THINNED.format(source=source, along=along, bins=BINS))

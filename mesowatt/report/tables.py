@@ -1,11 +1,17 @@
 """Tables of text, which the page, the terminal and LaTeX each lay out in their own way."""
 
 import math
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from mesowatt.report.metrics import METRICS, Unit, titled, unit_for
+
+_BRIEF = (
+    *("makespan_s", "bound_ratio", "mean_wait_s", "gpu_share", "energy_j", "p95_watts", "peak_watts"),
+    *("emissions_g", "energy_cost", "cost"),
+)
 
 
 class Estimate(NamedTuple):
@@ -36,18 +42,17 @@ class Cell(NamedTuple):
 
 
 class Table(NamedTuple):
-    """The first column holds names."""
-
     name: str
     caption: str
     header: list[str]
     rows: list[list[Cell]]
+    names_at: int = 0  # the column that holds names; the others hold figures
 
 
 def headline(results: Sequence[Result], keys: Collection[str] = METRICS.keys(), caption: str = "") -> Table:
     """A row for each result, and a column for each of these metrics that some result has."""
     header = ["Run"]
-    rows = [[Cell(f"{each.rank}. {each.label}" if each.rank else each.label, each.about)] for each in results]
+    rows = [[Cell(each.label, each.about)] for each in results]
     for key, metric in METRICS.items():
         values = [each.figures[key].value for each in results if key in each.figures]
         if key not in keys or not (values or metric.always):
@@ -58,7 +63,27 @@ def headline(results: Sequence[Result], keys: Collection[str] = METRICS.keys(), 
             row.append(_cell(each, key, unit, decimals_for([value / unit.size for value in values])))
     for row, each in zip(rows, results, strict=True):
         row.append(Cell(each.power))
-    return Table("table", caption, [*header, "Power is"], rows)
+    if not any(each.rank for each in results):
+        return Table("table", caption, [*header, "Power is"], rows)
+    rows = [[Cell(str(each.rank or "")), *row] for row, each in zip(rows, results, strict=True)]
+    return Table("table", caption, ["Rank", *header, "Power is"], rows, names_at=1)
+
+
+def brief(results: Sequence[Result], *also: str) -> Table:
+    """With few enough columns for a terminal or a paper."""
+    finished = {each.figures["finished"].value for each in results if "finished" in each.figures}
+    return headline(results, {*_BRIEF, *also, *["finished"] * (len(finished) > 1)})
+
+
+def notes_of(results: Sequence[Result]) -> list[str]:
+    """Each note once, after the names of the results that have it, unless all do."""
+    labels = defaultdict(list)
+    for result in results:
+        for note in result.notes:
+            labels[note].append(result.label)
+    return [
+        note if len(some) == len(results) else f"{'; '.join(some)}: {note}" for note, some in labels.items()
+    ]
 
 
 def decimals_for(values: Sequence[float]) -> int:
@@ -70,9 +95,9 @@ def decimals_for(values: Sequence[float]) -> int:
 
 
 def percent(change: Estimate) -> str:
-    if not change.value and change.margin is None:
+    if abs(change.value) < 1e-12 and change.margin is None:
         return "same"
-    decimals = 1 if abs(change.value) >= 0.001 else 3
+    decimals = _showing(100 * change.value, 1)
     return f"{100 * change.value:+,.{decimals}f}{_margin(change.margin, 0.01, decimals)}%"
 
 
@@ -85,7 +110,9 @@ def _cell(result: Result, key: str, unit: Unit, decimals: int) -> Cell:
 
 
 def _margin(margin: float | None, size: float, decimals: int) -> str:
-    """With as many decimals as it takes not to read as 0."""
-    if not margin:
-        return ""
-    return f" ± {margin / size:,.{max(decimals, -math.floor(math.log10(margin / size)))}f}"
+    return f" ± {margin / size:,.{_showing(margin / size, decimals)}f}" if margin else ""
+
+
+def _showing(value: float, decimals: int) -> int:
+    """At least these decimals, and as many as it takes for the value not to read as 0."""
+    return max(decimals, -math.floor(math.log10(abs(value)))) if value else decimals

@@ -71,18 +71,10 @@ class Chart:
         return spec
 
 
-class Gap(NamedTuple):
-    """Stands where a run has nothing to draw, beside others that have."""
-
-    title: str
-    reason: str
-    colour: str | None = None
-
-
 class Section(NamedTuple):
     title: str
     caption: str
-    panels: Sequence[Chart | Gap]
+    charts: Sequence[Chart]
 
 
 def visible(value: Any) -> Any:

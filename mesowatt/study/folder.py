@@ -32,6 +32,8 @@ def claimed(out: Path) -> Iterator[None]:
     out.mkdir(parents=True, exist_ok=True)
     mark.write_text(_identity(os.getpid()), encoding="utf-8")
     try:
+        for name in (REPORT, RESULTS, EACH_RUN):
+            (out / name).unlink(missing_ok=True)  # or they would pass for this study's, if it is cut short
         yield
     finally:
         mark.write_text("", encoding="utf-8")

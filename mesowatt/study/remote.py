@@ -5,6 +5,7 @@ import io
 import os
 import shutil
 import tempfile
+import warnings
 import zipfile
 from collections.abc import Callable, Sequence
 from contextlib import closing
@@ -16,6 +17,7 @@ from msgspec.structs import replace
 from mesowatt import run_folder
 from mesowatt.study.child import run_trial
 from mesowatt.study.trial import Outcome, Trial, read_record
+from mesowatt.terminal import warn
 from mesowatt_core.errors import InputError, MesowattError
 
 _PATIENCE_S = 15
@@ -27,6 +29,9 @@ def run_on_dask(
     home = home.resolve()
     dask = _distributed()
     with closing(_connect(dask, address)) as client:
+        if not client.nthreads():
+            warn(f"the Dask scheduler at {address} has no workers yet; waiting for some")
+        warnings.filterwarnings("ignore", "Sending large graph")  # an input file, which is sent once
         paths = {path for trial in trials for path in trial.inputs}
         contents = {path: client.submit(bytes, (home / path).read_bytes(), pure=False) for path in paths}
         futures = {}

@@ -111,18 +111,19 @@ class Comparison:
         samples = self._samples[scenario.name]
         base = {} if baseline == scenario.name else self._samples[baseline]
         changes = {key: change_from(base[key], samples[key]) for key in samples if key in base}
-        runs = f"{len(tally.records)} {'live ' * bool(scenario.live)}run{'s' * (len(tally.records) != 1)}"
-        about = [
-            "baseline" * (baseline == scenario.name),
-            runs,
-            tally.failures and f"{len(tally.failures)} failed",
-        ]
+        runs = f"{len(tally.records)} of {len(scenario.seeds)}" if tally.failures else len(tally.records)
+        about = {
+            "baseline": baseline == scenario.name,
+            "live": scenario.live,
+            f"{runs} runs": len(scenario.seeds) > 1,
+            "failed": not tally.records,
+        }
         swept = scenario.varied and list(scenario.varied)[-1] not in ("policy", "capper", "live")
         return Result(
             label=scenario.name,
             figures={key: mean_of(each) for key, each in samples.items()},
             power=next((record.summary["power"] for record in tally.records.values()), "unknown"),
-            about=", ".join(map(str, filter(None, about))),
+            about=", ".join(word for word, applies in about.items() if applies),
             changes={key: change for key, change in changes.items() if change},
             family=", ".join(scenario.parts[:-1]) or "all" if swept else None,
             notes=list(_notes(tally)),
