@@ -141,7 +141,7 @@ class _Calibrator:
             )
         if "exponent" not in fit.found:
             because = (
-                "the runs do not tell its slowing under a cap from other causes"
+                "the runs do not tell its slowing at a cap or peak from other causes; its duration assumes 2"
                 if fit.throttled
                 else "it was never measured under a cap that held it back"
             )
@@ -204,8 +204,8 @@ def _cautions(hosts: Sequence[HostRun]) -> list[str]:
         cautions.append(
             "Tasks were emulated: their fit recovers the model's constants and measures no machine."
         )
-    real_but_modelled = [host for host in hosts if not host.power_is_evidence and host.agent.watts]
-    if any(line.demand > (host.agent.watts or 0) for host in real_but_modelled for line in host.power):
+    real = [host for host in hosts if host.agent.executor != "emulated" and host.agent.watts]
+    if any(line.demand > (host.agent.watts or 0) for host in real for line in host.power):
         cautions.append(
             "The jobs' declared watts add up to more than an agent's. That did not slow the real commands, "
             "but it will slow simulated ones: correct the watts, or measure them."

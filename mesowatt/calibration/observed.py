@@ -71,11 +71,14 @@ class HostRun:
 
     @property
     def power_is_evidence(self) -> bool:
-        """Beside real commands, modelled power only repeats the cluster file, and no cap slows them."""
-        return self.agent.power == "measured" or (self.agent.power, self.agent.executor) == (
-            "modelled",
-            "emulated",
-        )
+        """Whether there is anything to learn from its power lines."""
+        agent = self.agent
+        if agent.power != "modelled":
+            return agent.power == "measured"
+        if agent.executor != "emulated":  # they only repeat the cluster file, and no cap slows a real command
+            return False
+        # Watts for each job would be a worse model than its own, and are needed only to explain caps.
+        return bool(self.caps) or not (agent.power_curve or agent.device_power)
 
 
 class Observed:

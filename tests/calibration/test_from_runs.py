@@ -185,3 +185,11 @@ def test_runs_with_nothing_to_fit_are_refused(tmp_path):
         calibrate_runs([tmp_path])
     with pytest.raises(InputError, match="no task finished"):
         real_run(tmp_path, [(0, 1, "failed")])
+
+
+def test_a_simulated_agents_power_curve_is_kept(tmp_path):
+    agent = {"name": "n", "cpus": 4, "mem": 9, "power_curve": [50, *range(110, 160, 5)]}
+    jobs = [{"name": "j", "cpu": 1, "ram": 1, "inst": 5, "duration": 30, "submit": 5}]
+    result = calibrate_runs([write_trace(tmp_path / "t", jobs, [agent], policy="fcfs")])
+
+    assert (result.cluster[0]["power_curve"], result.workload[0]["duration"]) == (agent["power_curve"], 30)
