@@ -1,13 +1,13 @@
 """How fast live runs are: tasks a second at scale, and the delay before a freed place is used again.
 
-    python benchmarks/live.py [throughput] [latency]
+    python benchmarks/live.py
 
 Both are wall-clock figures, so they need an otherwise idle machine. The CPU figure does not.
 """
 
 import os
-import sys
-from collections import Counter, defaultdict
+from collections import defaultdict
+from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
 from statistics import quantiles
@@ -22,6 +22,8 @@ from mesowatt_core import events
 from mesowatt_master.trace_file import read_journal
 
 KINDS = 20
+
+Row = tuple[str, str, str, bool]  # the work, what was measured, the goal, and whether it was reached
 
 
 def traced(agents: int, cpus: int, tasks: int, duration_s: float) -> tuple[list[events.Event], float]:
@@ -49,19 +51,21 @@ def traced(agents: int, cpus: int, tasks: int, duration_s: float) -> tuple[list[
         return list(read_journal(Path(folder, "trace.jsonl"))), cpu_s
 
 
-def throughput(agents: int = 5000, tasks: int = 50_000) -> None:
+def throughput(agents: int = 5000, tasks: int = 50_000) -> Row:
+    """Tasks last 0.1 to 0.2 s, two to an agent. The rate is over the whole run, from its second 0."""
     trace, cpu_s = traced(agents, 2, tasks, 0.1)
     finished = sum(isinstance(line, events.JobEnded) and line.state == "finished" for line in trace)
-    kinds = Counter(map(type, trace))
-    print(f"run, {agents:,} agents, {tasks:,} tasks of 0.1 to 0.2 s (goal: 2,000 a second)")
-    print(
-        f"  {finished / trace[-1].t:,.0f} tasks a second; {finished / cpu_s:,.0f} a CPU-second, start-up included"
+    dropped = sum(isinstance(line, events.AgentDisconnected | events.AgentUnreachable) for line in trace)
+    rate = finished / trace[-1].t
+    return (
+        f"run: {agents:,} agents, {tasks:,} short tasks",
+        f"{rate:,.0f} tasks/s ({finished / cpu_s:,.0f} a CPU-s), {tasks - finished} lost, {dropped} agents dropped",
+        "2,000 tasks/s, none lost or dropped",
+        rate >= 2000 and finished == tasks and not dropped,
     )
-    print(f"  {tasks - finished} lost; {kinds[events.AgentDisconnected]} agents disconnected", end=", ")
-    print(f"{kinds[events.AgentUnreachable]} unreachable")
 
 
-def latency(agents: int = 8, tasks: int = 600) -> None:
+def latency(agents: int = 8, tasks: int = 600) -> Row:
     """Each agent holds one task at a time. Both ends of a gap are read from that agent's clock."""
     trace, _ = traced(agents, 1, tasks, 0.15)
     hosts = {line.task: line.host for line in trace if isinstance(line, events.TaskLaunched)}
@@ -76,13 +80,19 @@ def latency(agents: int = 8, tasks: int = 600) -> None:
         if isinstance(ended, events.TaskEnded)
     ]
     percentiles = quantiles(gaps_ms, n=100, method="inclusive")
-    print(f"run, {agents} agents, from a task's end to the next one's start there (goal: p99 under 20 ms)")
-    print(
-        f"  p50 {percentiles[49]:.1f} ms, p99 {percentiles[98]:.1f} ms, most {max(gaps_ms):.1f} ms", end=" "
+    return (
+        "run: from a task's end to the start of the next in its place",
+        f"p99 {percentiles[98]:.1f} ms, median {percentiles[49]:.1f} ms, of {len(gaps_ms)}",
+        "p99 under 20 ms",
+        percentiles[98] < 20,
     )
-    print(f"of {len(gaps_ms)} gaps")
+
+
+def rows() -> Iterator[Row]:
+    yield throughput()
+    yield latency()
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or ["throughput", "latency"]:
-        {"throughput": throughput, "latency": latency}[name]()
+    for work, measured, goal, reached in rows():
+        print(f"{work}\n  {measured} (goal: {goal}; {'reached' if reached else 'missed'})")

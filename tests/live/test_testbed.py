@@ -1,6 +1,7 @@
 import json
 import os
 import shlex
+import shutil
 import sys
 from contextlib import ExitStack
 
@@ -9,7 +10,7 @@ import pytest
 
 from mesowatt.launch.commands import ssh_command
 from mesowatt_core.cluster import Remote
-from tests.live.namespaces import NODES, Namespaces, what_is_missing
+from tests.live.namespaces import HEAD, NODES, Namespaces, what_is_missing
 from tests.live.processes import lines_of, posted, wait_for
 
 OTHER_VERSION = (
@@ -103,3 +104,25 @@ def test_each_word_reaches_the_remote_shell_as_it_was_given():
     assert ssh[-2:] == ["--", "me@node"]
     assert line.startswith("~/'my env/mesowatt' ")
     assert shlex.split(line)[1:] == ["agent", "--supervised", "--executor=process", "--wrapper=sh -c '$x; y'"]
+
+
+@pytest.mark.system
+def test_a_testbed_by_hand_with_a_master_that_is_killed_and_resumed(testbed, start, inputs, gated, tmp_path):
+    inputs(gated.jobs, [])
+    head, node = testbed.inside("head"), testbed.inside("node1")
+    flags = ["--credentials", "keys", "--out", "run", "--unreachable-after", 60]
+    master = start("master", "--listen", "0.0.0.0:5050", *flags, prefix=head)
+    posted(gated.run, "master.json")
+    shutil.copytree(tmp_path / "keys", tmp_path / "copy", ignore=shutil.ignore_patterns("*.key"))
+    framework = start("framework", "jobs.json", "--credentials", "keys", prefix=head)
+    contact = ["--master", f"{HEAD}:5050", "--credentials", "copy"]
+    agent = start("agent", *contact, "--cpus", 1, "--executor", "process", prefix=node)
+    gated.wait_for_tasks(1)
+    master.process.kill()
+    master.process.wait()
+    gated.open()  # a task ends while there is no master to hear of it
+
+    for command in (start("master", "--resume", "run", prefix=head), agent, framework):
+        command.ends()
+    gated.assert_all_finished_once()
+    assert len(gated.task_pids) == 4

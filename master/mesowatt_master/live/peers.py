@@ -111,7 +111,7 @@ class Peers:
         link = peer.link
         silent_s = 0 if peer.is_framework else time.monotonic() - link.heard_at_s  # thinking is no absence
         self._feed(name, [Disconnected(round(silent_s * self._clock.speed * SECOND_US))])
-        if link.dropped_because:
+        if link.dropped_because and not peer.dismissed:
             self._log([Note("warning", "dropped a stream", {"peer": origin, "reason": link.dropped_because})])
         if not self._open:
             self._all_gone.set()
