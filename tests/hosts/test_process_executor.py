@@ -19,7 +19,7 @@ from mesowatt_core.resources import Resources
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc and uses setsid")
 
 HOUR_US = 3_600_000_000
-AGENTS = [AgentSpec(name="plain", cpus=4000, mem=10**6), AgentSpec(name="gpu", cpus=4000, mem=10**6, gpus=3)]
+AGENTS = [AgentSpec(name="plain", cpus=500, mem=10**6), AgentSpec(name="gpu", cpus=500, mem=10**6, gpus=3)]
 # Notes its process id once it is deaf to SIGTERM.
 STUBBORN = "sh -c 'trap \"\" TERM; echo $$ > new; mv new pid; exec sleep 600'"
 
@@ -65,10 +65,16 @@ def gone(pid):
 
 
 @pytest.fixture
-async def host(tmp_path):
-    host = Host(tmp_path)
-    yield host
-    await host.executor.close()
+async def new_host(tmp_path):
+    hosts = []
+    yield lambda **options: hosts.append(Host(tmp_path, **options)) or hosts[-1]
+    for host in hosts:
+        await host.executor.close()
+
+
+@pytest.fixture
+async def host(new_host):
+    return new_host()
 
 
 async def test_a_command_runs_in_its_own_folder_and_group_and_its_output_is_kept(host):
@@ -85,7 +91,7 @@ async def test_a_command_runs_in_its_own_folder_and_group_and_its_output_is_kept
         ("no-such-program", 127, "exit status 127"),
         ("kill -PIPE $$", 141, "ended by signal 13"),
         ("", None, "the job has no cmd"),
-        ("a\0b", None, "embedded null byte"),
+        ("a\0b", None, "cannot start '/bin/sh': embedded null byte"),
     ],
 )
 async def test_a_failure_is_reported_with_its_cause(host, cmd, status, reason):
@@ -100,7 +106,7 @@ async def test_a_task_id_that_recurs_does_not_overwrite_earlier_output(host):
 
 
 async def test_a_task_id_cannot_lead_out_of_the_sandboxes(host):
-    assert (await host.run("true", task="../t")).reason == "a task id with a slash cannot name a sandbox"
+    assert (await host.run("true", task="../t")).reason == "this task id cannot name a sandbox"
 
 
 async def test_a_kill_lets_the_children_of_the_command_tidy_up(host):
@@ -146,8 +152,8 @@ async def test_closing_ends_the_tasks_and_reports_nothing(host):
     assert host.messages.empty()
 
 
-async def test_a_task_whose_keeper_dies_is_ended_and_stopped(tmp_path):
-    host = Host(tmp_path, wrapper_stop="echo stopped")
+async def test_a_task_whose_keeper_dies_is_ended_and_stopped(new_host):
+    host = new_host(wrapper_stop="echo stopped")
     host.spawn(f"exec {STUBBORN}")
     assert await host.messages.get() == Spawned("t")
     pid = await host.pid()
@@ -201,26 +207,26 @@ async def test_a_task_learns_its_size_but_no_secret(host, monkeypatch):
         ("4,5,GPU-7f", "gpu", (0, 1000, 1000), "5,GPU-7f"),
     ],
 )
-async def test_a_task_sees_only_its_own_gpus(tmp_path, monkeypatch, inherited, agent, gpus, seen):
+async def test_a_task_sees_only_its_own_gpus(new_host, monkeypatch, inherited, agent, gpus, seen):
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     if inherited:
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", inherited)
-    host = Host(tmp_path)
+    host = new_host()
     await host.run('printf %s "${CUDA_VISIBLE_DEVICES-unset}"', host=agent, gpus=gpus)
 
     assert host.output() == seen
 
 
-async def test_a_placeholder_stays_one_argument_and_is_filled_once(tmp_path):
+async def test_a_placeholder_stays_one_argument_and_is_filled_once(new_host):
     wrapper = "printf '<%s>' --cpus={cpus} {mem}m {image} {cmd} {{.Id}} ${HOME}"
-    host = Host(tmp_path, wrapper=wrapper)
+    host = new_host(wrapper=wrapper)
     await host.run("echo '{image}'; $(date)", image="a b")
 
     assert host.output() == "<--cpus=2.5><101m><a b><echo '{image}'; $(date)><{{.Id}}><${HOME}>"
 
 
-async def test_the_stop_command_gets_the_name_that_the_wrapper_got(tmp_path):
-    host = Host(tmp_path, wrapper="env NAME={name} sh -c {cmd}", wrapper_stop="echo {name}")
+async def test_the_stop_command_gets_the_name_that_the_wrapper_got(new_host):
+    host = new_host(wrapper="env NAME={name} sh -c {cmd}", wrapper_stop="echo {name}")
 
     assert await host.run("echo $NAME; exit 4") == Exited("t", 4, "exit status 4")
     assert host.output().startswith("mesowatt-")
@@ -231,8 +237,8 @@ async def test_the_stop_command_gets_the_name_that_the_wrapper_got(tmp_path):
     ("image", "reason"),
     [("", "the job has no image"), ("--privileged", "the image '--privileged' would be taken for an option")],
 )
-async def test_a_wrapper_needs_a_proper_image(tmp_path, image, reason):
-    assert (await Host(tmp_path, wrapper="echo {image}").run("", image=image)).reason == reason
+async def test_a_wrapper_needs_a_proper_image(new_host, image, reason):
+    assert (await new_host(wrapper="echo {image}").run("", image=image)).reason == reason
 
 
 @pytest.mark.parametrize(

@@ -35,12 +35,15 @@ def placeholders(spawn: Spawn, sandbox: Path, devices: list[str]) -> dict[str, s
     }
 
 
+def without_secrets(inherited: Mapping[str, str]) -> dict[str, str]:
+    """The agent's own MESOWATT_ variables may hold a token or a password."""
+    return {name: value for name, value in inherited.items() if not name.startswith("MESOWATT_")}
+
+
 def environment(
     spawn: Spawn, values: Mapping[str, str], has_gpus: bool, inherited: Mapping[str, str]
 ) -> dict[str, str]:
-    # The agent's own MESOWATT_ variables hold its token and its broker's password.
-    kept = {name: value for name, value in inherited.items() if not name.startswith("MESOWATT_")}
-    return kept | {
+    return without_secrets(inherited) | {
         "MESOWATT_TASK": spawn.task_id,
         "MESOWATT_HOST": spawn.task.host,
         "MESOWATT_UNITS": str(spawn.task.units),

@@ -1,14 +1,15 @@
 """The parent of one task's processes, which sees that none of them outlives the task or the agent.
 
-It is a program of its own, because an agent that gets SIGKILL can clear up nothing. It starts once per
+It is a program of its own, because an agent that gets SIGKILL can clear up nothing. There is one for each
 task, so it imports only a little of the standard library.
 
-    arguments   the number of words in the stop command, those words, then the task's command, if any
-    input       a line for each kill, with its grace in seconds; the end of input means the agent is gone
+    input       a line of JSON: the folder, the environment, the command (if any) and the stop command;
+                then a line for each kill, with its grace in seconds. The end of input: the agent is gone
     output      "started PID" and then "exited CODE" (negative for a signal), or "failed REASON"
 """
 
 import ctypes
+import json
 import os
 import select
 import signal
@@ -25,8 +26,9 @@ _PR_SET_CHILD_SUBREAPER = 36
 
 
 class Keeper:
-    def __init__(self, stop: list[str]) -> None:
-        self._stop = stop
+    def __init__(self) -> None:
+        self._stop: list[str] = []
+        self._environment: dict[str, str] = {}
         self._leader = 0
         self._codes: dict[int, int | None] = {}  # of the processes that it started
         self._kill_at = _NEVER
@@ -34,17 +36,30 @@ class Keeper:
         self._inputs = [0, self._signals]
         os.set_blocking(signalled, False)
         signal.set_wakeup_fd(signalled, warn_on_full_buffer=False)
-        for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-            signal.signal(number, lambda *_: None)
         if sys.platform == "linux":  # orphans become its children, even those that left the process group
             ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
-    def run(self, command: list[str]) -> None:
-        try:
-            self._leader = self._spawn(command, "stdout", "stderr")
-        except OSError as error:
-            _say(f"failed cannot start {command[0]!r}: {error.strerror}")
+    def serve(self) -> None:
+        received = b""
+        while not received.endswith(b"\n"):
+            if not (more := os.read(0, 65536)):
+                return
+            received += more
+        order, *graces = received.splitlines()
+        folder, self._environment, command, self._stop = json.loads(order)
+        self._allow(min(map(float, graces), default=_NEVER))
+        for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            signal.signal(number, lambda *_: None)
+        os.chdir(folder)
+        if command:
+            self._run(command)
+        else:
+            self._run_stop_command()
+
+    def _run(self, command: list[str]) -> None:
+        if not (pid := self._spawn(command, "stdout", "stderr")):
             return
+        self._leader = pid
         _say(f"started {self._leader}")
         while self._codes[self._leader] is None and self._kill_at == _NEVER:
             self._wait(None)
@@ -56,17 +71,12 @@ class Keeper:
         give_up_at = time.monotonic() + _REAP_TIMEOUT_S
         while self._signal(signal.SIGKILL) and time.monotonic() < give_up_at:
             self._wait(_POLL_S)
-        self.run_stop_command()
+        self._run_stop_command()
         code = self._codes[self._leader]
         _say("failed the command could not be ended" if code is None else f"exited {code}")
 
-    def run_stop_command(self) -> None:
-        if not self._stop:
-            return
-        try:
-            pid = self._spawn(self._stop, "stop.log", "stop.log")
-        except OSError as error:
-            _say(f"failed cannot start the stop command {self._stop[0]!r}: {error.strerror}")
+    def _run_stop_command(self) -> None:
+        if not (self._stop and (pid := self._spawn(self._stop, "stop.log", "stop.log"))):
             return
         give_up_at = time.monotonic() + STOP_TIMEOUT_S
         while self._codes[pid] is None and time.monotonic() < give_up_at:
@@ -74,17 +84,21 @@ class Keeper:
         if self._codes[pid] is None:
             _send(-pid, signal.SIGKILL)
 
-    def _spawn(self, command: list[str], output: str, errors: str) -> int:
+    def _spawn(self, command: list[str], output: str, errors: str) -> int | None:
         append = os.O_WRONLY | os.O_CREAT | os.O_APPEND
         files = [(0, os.devnull, os.O_RDONLY), (1, output, append), (2, errors, append)]
-        pid = os.posix_spawnp(
-            command[0],
-            command,
-            os.environ,
-            file_actions=[(os.POSIX_SPAWN_OPEN, *file, 0o666) for file in files],
-            setpgroup=0,
-            setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),  # Python ignores these, and children would too
-        )
+        try:
+            pid = os.posix_spawnp(
+                command[0],
+                command,
+                self._environment,
+                file_actions=[(os.POSIX_SPAWN_OPEN, *file, 0o666) for file in files],
+                setpgroup=0,
+                setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),  # Python ignores these, and children would too
+            )
+        except (OSError, ValueError) as error:  # ValueError: a NUL in the command
+            _say(f"failed cannot start {command[0]!r}: {getattr(error, 'strerror', error)}")
+            return None
         self._codes[pid] = None
         return pid
 
@@ -155,9 +169,4 @@ def _say(line: str) -> None:
 
 
 if __name__ == "__main__":
-    stop_ends = 2 + int(sys.argv[1])
-    keeper = Keeper(sys.argv[2:stop_ends])
-    if sys.argv[stop_ends:]:
-        keeper.run(sys.argv[stop_ends:])
-    else:
-        keeper.run_stop_command()
+    Keeper().serve()

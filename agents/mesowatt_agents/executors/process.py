@@ -4,8 +4,7 @@ import asyncio
 import os
 import shutil
 import signal
-import sys
-from asyncio.subprocess import DEVNULL, PIPE, Process
+from asyncio.subprocess import Process
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -13,14 +12,13 @@ from itertools import count
 from pathlib import Path
 
 from mesowatt_agents.executors.environment import device_names, environment, placeholders
+from mesowatt_agents.executors.keepers import Keepers
 from mesowatt_agents.executors.wrapper import Wrapper
 from mesowatt_core.cluster import AgentSpec
 from mesowatt_core.errors import InputError, MesowattError
 from mesowatt_core.messages.agent import KILL_GRACE_US, KillTasks
 from mesowatt_core.messages.local import Exited, Spawn, Spawned
-from mesowatt_core.units import SECOND_US
-
-_KEEPER = (sys.executable, "-I", "-S", str(Path(__file__).with_name("keeper.py")))
+from mesowatt_core.units import MILLI, SECOND_US
 
 
 @dataclass
@@ -53,11 +51,13 @@ class ProcessExecutor:
         )
         self._sandboxes = sandboxes.absolute()
         self._sandboxes.mkdir(parents=True, exist_ok=True)
+        self._keepers = Keepers(-(-sum(agent.cpus for agent in agents) // MILLI))
         self._tasks: dict[str, _Kept] = {}
         self._emit: Callable[[Spawned | Exited], object] = lambda _: None
 
     def start(self, emit: Callable[[Spawned | Exited], object]) -> None:
         self._emit = emit
+        self._keepers.stock_up()
 
     def handle(self, message: Spawn | KillTasks) -> None:
         if isinstance(message, KillTasks):
@@ -72,12 +72,13 @@ class ProcessExecutor:
         self._emit = lambda _: None
         self.handle(KillTasks(list(self._tasks), KILL_GRACE_US))
         await asyncio.gather(*(kept.watcher for kept in self._tasks.values()))
+        await self._keepers.close()
 
     async def _watch(self, spawn: Spawn, kept: _Kept) -> None:
         try:
             code = await self._run(spawn, kept)
             exited = _exited(spawn.task_id, code)
-        except (MesowattError, OSError, ValueError) as error:  # ValueError: a NUL in the command
+        except (MesowattError, OSError) as error:
             exited = Exited(spawn.task_id, None, str(error))
         del self._tasks[spawn.task_id]
         self._emit(exited)
@@ -89,19 +90,8 @@ class ProcessExecutor:
         devices = self._devices.get(spawn.task.host, [])
         values = placeholders(spawn, sandbox, devices)
         start, stop = self._wrapper.fill(values)
-
-        async def new_keeper(command: list[str], pipe: int) -> Process:
-            return await asyncio.create_subprocess_exec(
-                *(*_KEEPER, str(len(stop)), *stop, *command),
-                stdin=pipe,
-                stdout=pipe,
-                stderr=DEVNULL,  # or whoever reads the agent's would wait for the keeper too
-                cwd=sandbox,
-                env=environment(spawn, values, bool(devices), os.environ),
-                start_new_session=True,  # out of reach of what is aimed at the agent's process group
-            )
-
-        keeper = kept.keeper = await new_keeper(start, PIPE)
+        env = environment(spawn, values, bool(devices), os.environ)
+        keeper = kept.keeper = await self._keepers.order(sandbox, env, start, stop)
         kept.tell_keeper()
         said = await self._listen(spawn.task_id, keeper)
         if "failed" in said:
@@ -111,7 +101,7 @@ class ProcessExecutor:
         if "started" in said:
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(int(said["started"]), signal.SIGKILL)
-            await (await new_keeper([], DEVNULL)).wait()
+            await (await self._keepers.order(sandbox, env, [], stop)).wait()
         raise MesowattError(f"the task's keeper process died with status {keeper.returncode}")
 
     async def _listen(self, task_id: str, keeper: Process) -> dict[str, str]:
@@ -126,8 +116,8 @@ class ProcessExecutor:
 
     def _new_sandbox(self, task_id: str) -> Path:
         """A folder that did not exist: task ids recur from run to run, and earlier output is kept."""
-        if "/" in task_id:
-            raise MesowattError("a task id with a slash cannot name a sandbox")
+        if "/" in task_id or "\0" in task_id:
+            raise MesowattError("this task id cannot name a sandbox")
         names = (f"{task_id}+{number}" if number > 1 else task_id for number in count(1))
         while True:
             sandbox = self._sandboxes / next(names)
