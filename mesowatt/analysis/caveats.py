@@ -9,12 +9,14 @@ from mesowatt.analysis.summary import TARIFF_FIGURES, covers
 from mesowatt_core import events
 
 _MOST_NAMED = 10
+_HOPS = 4  # from a task's end to the next start in its place: agent, master, framework, master, agent
 _EARLY_ENDS = {"until": "was stopped by --until", "interrupted": "was interrupted", "error": "broke"}
 
 
 def caveats(database: Database, summary: dict[str, Any]) -> list[str]:
     return [
         *about_the_trace(database),
+        *_about_speed(database),
         *_about_jobs(database, summary),
         *_about_agents(database, summary),
         *_about_tariffs(database, summary),
@@ -34,6 +36,21 @@ def about_the_trace(database: Database) -> Iterator[str]:
         yield f"the run has not ended, or its master crashed; the results go up to {_seconds(pieces.last_t)}"
     elif how := _EARLY_ENDS.get(ended[-1].reason):
         yield f"the run {how} at {_seconds(ended[-1].t)}" + (ended[-1].message and f": {ended[-1].message}")
+
+
+def _about_speed(database: Database) -> Iterator[str]:
+    """A faster clock multiplies the delay of every message."""
+    if (speed := database.started.speed or 1) <= 1:
+        return
+    times = database.row(
+        """SELECT median(released - "end") AS hop, avg("end" - start) AS task FROM tasks """
+        "WHERE state = 'finished'"
+    )
+    if times["task"] is not None and _HOPS * times["hop"] > 0.05 * times["task"]:
+        yield (
+            f"at --speed {speed:g}, messages cost about {_seconds(_HOPS * times['hop'])} of the run for each "
+            f"task, and tasks last {_seconds(times['task'])}: lower the speed, or use simulate"
+        )
 
 
 def _about_jobs(database: Database, summary: dict[str, Any]) -> Iterator[str]:

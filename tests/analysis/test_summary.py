@@ -138,6 +138,17 @@ def test_a_billion_jobs_that_never_ran_are_not_listed_one_by_one(trace):
         run.table("jobs")
 
 
+@pytest.mark.parametrize(("delay", "warnings"), [(1, 0), (2, 1)])
+def test_a_live_run_too_fast_for_its_messages_is_warned_of(tmp_path, delay, warnings):
+    trace = TraceWriter(tmp_path, mode="live", speed=1000)
+    trace.agent("a")
+    trace.job("x", "a", 0, 100)
+    for line in trace.lines[-2:]:
+        line["t"] += delay
+
+    assert ["messages cost about 8 s" in warning for warning in trace.run().warnings] == [True] * warnings
+
+
 def test_jobs_of_one_name_stay_with_their_frameworks(trace):
     trace.framework("g")
     trace.agent("a")
