@@ -5,6 +5,7 @@ import json
 import pytest
 from msgspec.structs import replace
 
+from benchmarks.gpu import experiment, means
 from mesowatt import load_cluster, load_workload
 from mesowatt_core import events
 from mesowatt_core.units import FOREVER_US, SECOND_US
@@ -46,3 +47,15 @@ def test_the_authors_first_run_ends_at_their_totals(reference, name, placement):
         "gpu_milli": round(1000 * sum(sum(task.gpu_shares) for task in tasks)),
         "dropped": len(only(trace, events.JobsUnplaced)),
     } == {key: value for key, value in expected.items() if key != "alloc_130"}
+
+
+@LONG
+def test_fgd_packs_as_published_and_lean_packs_as_well_on_less_power(reference):
+    pods = load_workload(reference / PODS)
+    at_100, at_130, kilowatts = means(pods, "fgd", seeds=3)
+    # Within 0.2 + 2 sd of the published means.
+    assert (at_100, at_130) == (pytest.approx(95.227, abs=0.412), pytest.approx(95.391, abs=0.364))
+
+    _, lean_at_130, lean_kilowatts = experiment(pods, "lean", seed=0)
+    assert lean_at_130 >= at_130 - 0.1
+    assert lean_kilowatts <= 0.9 * kilowatts

@@ -1,6 +1,8 @@
 """What the built-in placements share."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from mesowatt_core.jobs import JobSpec
@@ -14,8 +16,12 @@ if TYPE_CHECKING:
     from mesowatt_framework.arrays.table import Array, Table
 
 
+@dataclass(kw_only=True, eq=False)
 class Ranking(Placement):
     """Ranks all the agents with room, so it turns a job down only if the job fits nowhere."""
+
+    def __post_init__(self) -> None:
+        import_module("mesowatt_framework.arrays.table")  # numpy loads now, before a live run's clock starts
 
     def prepare(self, view: View) -> None:
         self._table: Table | None = None

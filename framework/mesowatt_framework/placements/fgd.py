@@ -74,6 +74,7 @@ class PwrFgd(Fgd):
     alpha: float = 0.1
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if not 0 <= self.alpha <= 1:
             raise InputError("alpha must be from 0 to 1")
 

@@ -31,6 +31,7 @@ class _ScaledToANode(Scored):
     node_gpus: int | None = None
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if any(size is not None and not 0 < size <= 10**6 for size in (self.node_cpus, self.node_gpus)):
             raise InputError("node_cpus and node_gpus must be from 1 to 1,000,000")
 

@@ -32,6 +32,7 @@ class Lean(Targeted):
     power: float = 1.0  # how much to care for watts, from 0 up
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if not (isfinite(self.power) and self.power >= 0):
             raise InputError("power must be 0 or more")
 

@@ -81,6 +81,7 @@ class Weighted(Ranking):
         self._arrivals = Arrivals(view)
         self._positions = {entry.job.name: position for position, entry in enumerate(self._arrivals.entries)}
         self._waiting: list[int] = []  # positions, rising; some may have been launched since
+        self._pass: object = None
 
     def adapt(self, table: "Table") -> None:
         import numpy as np
@@ -91,6 +92,7 @@ class Weighted(Ranking):
             self._note_demand(position, table)
 
     def begin_pass(self, view: View) -> None:
+        self._pass = view.decisions
         table = self.table(view)
         self._in_use = dict(
             zip(table.names, self._totals - table.free.sum(1, dtype=float) / MILLI, strict=True)
@@ -102,6 +104,8 @@ class Weighted(Ranking):
                 self._waiting.insert(at, position)
 
     def order(self, job: JobSpec, view: View, table: "Table", rows: "Array") -> Iterable[int]:
+        if self._pass is not view.decisions:
+            self.begin_pass(view)  # a user's queue may not have
         need = table.need(job)
         units: Array | int = 1
         if job.units > 1 and not job.one_unit_per_host:

@@ -20,6 +20,9 @@ _FEW_AGENTS = 128  # trying each of these in turn is cheaper than keeping arrays
 class FirstFit(Ranking):
     """The first agents with room, in the cluster's order."""
 
+    def __post_init__(self) -> None:
+        """It seldom needs arrays, so it does not load them in advance."""
+
     def rank(self, job: JobSpec, view: View) -> Iterable[Host]:
         pool = view.pool
         # The pool's own index knows of CPUs and memory, and would stop at every agent that lacks the rest.
