@@ -99,5 +99,5 @@ def test_jobs_that_never_burst_start_as_they_do_under_the_queue_alone(queue):
 
 
 def test_the_inner_policy_must_be_a_queue():
-    with pytest.raises(InputError, match="queue=bin-pack.*a queue.* such as fcfs"):
+    with pytest.raises(InputError, match=r"queue=bin-pack.*a queue.* such as fcfs"):
         rented([job("a")], cluster(NODE), "cheapest:queue=bin-pack")

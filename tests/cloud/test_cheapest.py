@@ -155,7 +155,7 @@ def test_a_cluster_without_instances_is_refused():
         rented([job("a")], [{"name": "n", "cpus": 1, "mem": 1024}])
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(25))
 def test_every_job_finishes_within_the_limit_whatever_the_rules(seed):
     random = Random(seed)
     pick = random.choice

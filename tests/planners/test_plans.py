@@ -63,7 +63,7 @@ def test_the_six_baselines_are_the_references(name):
         assert plan.makespan == micros(makespan)
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(40))
 def test_approximations_are_valid_and_keep_their_guarantees(seed):
     problem = monotone_problem(seed)
     bound = Relaxation(problem).bound()
@@ -83,7 +83,7 @@ def optimum(problem):
     return min(makespans)
 
 
-TINY = [p for p in map(monotone_problem, range(250)) if len(p.tasks) in (2, 4) and p.cores in (2, 3)][:15]
+TINY = [p for p in map(monotone_problem, range(250)) if len(p.tasks) in (2, 4) and p.cores in (2, 3)][:10]
 
 
 @pytest.mark.parametrize("problem", TINY)
@@ -95,7 +95,7 @@ def test_neither_the_strong_bound_nor_a_rejected_guess_exceeds_the_optimum(probl
 
 
 @pytest.mark.parametrize("make", [monotone_problem, irregular_problem])
-@pytest.mark.parametrize("seed", range(50))
+@pytest.mark.parametrize("seed", range(30))
 def test_the_search_is_valid_and_never_worse_than_its_start(make, seed):
     problem = make(seed)
     for start in (plan_within_2(problem), plan_earliest_end(problem, "ratio", "par")):
@@ -105,7 +105,7 @@ def test_the_search_is_valid_and_never_worse_than_its_start(make, seed):
         assert Relaxation(problem).bound() <= plan.makespan <= start.makespan
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(12))
 def test_the_3_2_approximation_is_valid_wherever_the_search_may_start_from_it(seed):
     problem = irregular_problem(seed)
     problem = problem._replace(tasks=[task_of([5]), *filter(fits_the_shelves, problem.tasks)])

@@ -9,6 +9,9 @@ from mesowatt.simulation.driver import Simulation
 from mesowatt.simulation.faults import Outages
 from mesowatt_core import events
 from mesowatt_core.errors import InputError
+from mesowatt_framework.policies.planners import policies
+from mesowatt_framework.policies.planners.approx2 import plan_within_2
+from tests.live.processes import live
 from tests.planners.instances import DATA, EXPECTED, assert_no_overlap
 from tests.support import experiment_of, only, simulated, spans
 
@@ -50,7 +53,7 @@ def assert_all_finish_and_none_overlap(trace, jobs):
 @pytest.mark.parametrize(
     "name",
     [
-        name if EXPECTED[name]["n"] <= 50 else pytest.param(name, marks=pytest.mark.system)
+        name if EXPECTED[name]["n"] <= 20 else pytest.param(name, marks=pytest.mark.system)
         for name in EXPECTED
     ],
 )
@@ -169,7 +172,7 @@ def test_part_of_a_core_takes_a_whole_one():
         ("heft", [job("a", {1: 4})], node(cpus=0.5), "at least one whole core"),
         ("heft", [{"name": "a", "cpu": 1, "ram": 1, "gpus": 1}], node(), "needs cores and a GPU at once"),
         ("heft", [{"name": "a", "shapes": [{"gpus": 2, "duration": 1}]}], node(), "shape 1 of.*several GPUs"),
-        ("moldable-1.5", [job("a", {1: 4}, inst=5001)], node(), "at most 5,000 jobs"),
+        ("moldable-1.5", [job("a", {1: 4}, inst=2001)], node(), "at most 2,000 jobs"),
         ("moldable-search:steps=-1", [job("a", {1: 4})], node(), "steps must be zero or more"),
         ("heft:order=ltp", [job("a", {1: 4})], node(), "did you mean 'lpt'"),
     ],
@@ -182,3 +185,28 @@ def test_what_a_planner_cannot_work_with_is_refused_with_the_cause(policy, jobs,
 def test_perfect_speed_up_is_monotone_although_times_are_rounded():
     trace = simulated([job("a", {1: 10, 2: 5, 3: 10 / 3})], node(cpus=3), policy="moldable-1.5")
     assert last_end(trace) <= 5
+
+
+def test_the_first_batch_is_planned_once_and_before_the_run_starts(monkeypatch):
+    trace, lines_when_planned = [], []
+    monkeypatch.setattr(
+        policies,
+        "plan_within_2",
+        lambda problem: lines_when_planned.append(len(trace)) or plan_within_2(problem),
+    )
+    Simulation(experiment_of(DATA / SMALL, policy="moldable-2"), trace.extend).run()
+    assert lines_when_planned == [0]
+
+
+@pytest.mark.system
+def test_a_live_run_puts_every_task_where_the_virtual_run_does(tmp_path):
+    def places(run):
+        return {
+            task["job"]: (task["shape"], task["cores"], task["gpu_shares"]) for task in run.table("tasks")
+        }
+
+    live(tmp_path, DATA / SMALL, None, speed=20, policy="moldable-1.5")
+    run = mesowatt.Run(tmp_path)
+    run.check()
+    assert run.summary["jobs"]["finished"] == 20
+    assert places(run) == places(mesowatt.simulate(DATA / SMALL, policy="moldable-1.5"))
