@@ -14,7 +14,7 @@ from mesowatt.frameworks_file import FrameworkEntry, read_frameworks
 from mesowatt.options import DEFAULT_DURATION_S, Options
 from mesowatt.plugins import load_plugins
 from mesowatt.simulation.faults import Faults
-from mesowatt_core.cluster import Cluster
+from mesowatt_core.cluster import AgentSpec, Cluster
 from mesowatt_core.errors import InputError
 from mesowatt_core.events import Event, SavingsPlan
 from mesowatt_core.ids import escape
@@ -42,6 +42,7 @@ class FrameworkPlan:
     role: str = ""
     weight: float = 1.0
     workload_as_read: Sequence[JobSpec] | None = None
+    expected_agents: Sequence[AgentSpec] = ()
     capper: str | None = None  # unless it is a budget, which is the master's to keep
     files: dict[str, None] = dataclasses.field(default_factory=dict)  # those that its policy's options name
 
@@ -61,6 +62,7 @@ class FrameworkPlan:
             role=self.role,
             weight=self.weight,
             workload_as_read=self.workload_as_read,
+            expected_agents=self.expected_agents,
             watts_as_resource=options.watts_as_resource,
             class_map_watts=options.class_map_watts,
             capper_spec=options.capper or "",
@@ -123,6 +125,7 @@ def prepare(
     budget = budget_of(options)
     plans[0].capper = options.capper if budget is None else None
     for plan in plans:
+        plan.expected_agents = machines.agents
         plan.build()
         inputs |= dict.fromkeys(plan.workload.sources, "workload") | dict.fromkeys(plan.files, "policy")
     inputs |= {path: "cluster" for path in machines.sources if path not in inputs}

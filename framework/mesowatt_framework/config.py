@@ -33,6 +33,7 @@ class FrameworkConfig(Struct, kw_only=True):
     role: str = ""
     weight: float = 1.0
     workload_as_read: Sequence[JobSpec] | None = None  # where --fill has changed it
+    expected_agents: Sequence[AgentSpec] = ()  # where the cluster is known beforehand
     watts_as_resource: bool = False
     class_map_watts: bool = False
     capper: CapControl | None = None

@@ -64,6 +64,8 @@ class Framework:
             wire.Sharing: self._on_sharing,
             wire.Stalled: self._on_stalled,
         }
+        with blamed_on(self._what):
+            config.policy.rehearse(config.expected_agents, self._view)
 
     def step(self, now_us: int, inbox: Inbox = ()) -> Step:
         step = self._step = Step()

@@ -1,8 +1,9 @@
 """The one interface of a policy, and the queue + placement family built on it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import ClassVar
 
+from mesowatt_core.cluster import AgentSpec
 from mesowatt_core.jobs import JobSpec
 from mesowatt_framework.host import Host
 from mesowatt_framework.pool import Slot, fill
@@ -19,6 +20,9 @@ class Policy:
 
     monotone: ClassVar[bool] = False
     """Whether an offer that it left unused stays useless until it grows or a job arrives."""
+
+    def rehearse(self, agents: Sequence[AgentSpec], view: View) -> None:
+        """Called before the run's clock starts, for slow work. The pool is empty, and so may `agents` be."""
 
     def prepare(self, view: View) -> None:
         """Called once, when the agents are known and before any job has arrived."""

@@ -36,6 +36,7 @@ def print_summary(run: "Run") -> None:
     """The summary on standard output, and the warnings on standard error."""
     summary = run.summary
     lines = [*_time_lines(summary), *_power_lines(summary), *_resource_lines(summary)]
+    lines.append(("Run folder", printable(str(run.folder))))
     width = max(len(label) for label, _ in lines)
     for label, text in lines:
         print(f"{label:{width}}  {text}")
