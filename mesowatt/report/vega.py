@@ -55,6 +55,10 @@ _CONFIG: Spec = {
     "line": {"strokeWidth": 1.6},
 }
 _NOT_XML = re.compile("[\n\ud800-\udfff\ufffe\uffff]")
+# Vega looks names up in JavaScript objects, which all have these keys. A space after one does not show.
+_INHERITED = re.compile(
+    r"__\w+__|constructor|hasOwnProperty|isPrototypeOf|propertyIsEnumerable|to(Locale)?String|valueOf"
+)
 
 
 @dataclass
@@ -78,9 +82,10 @@ class Section(NamedTuple):
 
 
 def visible(value: Any) -> Any:
-    """The same data, with the characters that SVG cannot hold spelt out."""
+    """The same data, with text that Vega can draw: the characters that SVG cannot hold are spelt out."""
     if isinstance(value, str):
-        return _NOT_XML.sub(lambda found: ascii(found[0])[1:-1], printable(value))
+        spelt = _NOT_XML.sub(lambda found: ascii(found[0])[1:-1], printable(value))
+        return f"{spelt} " if _INHERITED.fullmatch(spelt) else spelt
     if isinstance(value, dict):
         return {key: visible(inner) for key, inner in value.items()}
     return [visible(inner) for inner in value] if isinstance(value, list | tuple) else value

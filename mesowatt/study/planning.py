@@ -39,7 +39,9 @@ def _trial(scenario: Scenario, name: str, seed: int, inputs: dict[str, str], pro
         "inputs": inputs,
         "program": program_hash(),
     }
-    fingerprint = sha256(msgspec.json.encode(matters, order="sorted")).hexdigest()
+    fingerprint = sha256(
+        msgspec.json.encode(matters | {"live": scenario.live and scenario.live.recorded}, order="sorted")
+    ).hexdigest()
     return Trial(
         scenario=scenario.name, name=f"{name}-seed{seed}", fingerprint=fingerprint, problem=problem, **matters
     )

@@ -16,6 +16,10 @@ from mesowatt.study.settings import LIVE_OPTIONS, MOST_RUNS, OPTIONS, Settings, 
 from mesowatt_core.errors import InputError, suggestion
 
 _STUDY_KEYS = ("scenarios", "baseline", "rank_by")
+_FILES = (
+    *("workload", "cluster", "plugin", "carbon", "electricity_price", "powercap_root"),
+    *("broker_password_file", "broker_ca", "broker_cert", "broker_key"),
+)
 _NAMED_BY_VALUE = ("policy", "capper")
 
 
@@ -70,8 +74,7 @@ def _anchored(flags: Settings) -> Settings:
             return tuple(map(anchor, value))
         return str(Path(value).absolute()) if value and Path(value).exists() else value
 
-    files = ("workload", "cluster", "plugin", "carbon", "electricity_price")
-    return {key: list(map(anchor, values)) if key in files else values for key, values in flags.items()}
+    return {key: list(map(anchor, values)) if key in _FILES else values for key, values in flags.items()}
 
 
 def _named(tables: Any) -> Iterator[tuple[str, Settings]]:

@@ -3,7 +3,8 @@
 import dataclasses
 import json
 from collections.abc import Iterator, Mapping
-from typing import Annotated, Any
+from types import NoneType
+from typing import Annotated, Any, get_args
 
 import msgspec
 
@@ -47,6 +48,8 @@ def read_settings(table: Mapping[str, Any], others: tuple[str, ...] = ()) -> Set
                 raise InputError(f"{name} is given twice; to try several values, list them in one place")
             if not values:
                 raise InputError(f"{name}: the list of values is empty")
+            if name == "broker" and len(values) > 1:
+                raise InputError("broker: give each its own scenario, so that no password becomes a name")
             if twice := [each for at, each in enumerate(values[:MOST_RUNS]) if each in values[:at]]:
                 raise InputError(f"{name}: {twice[0]!r} is listed twice")
             settings[name] = values
@@ -63,7 +66,8 @@ def _choices(key: str, value: Any) -> list[Any]:
 
 def _typed(key: str, value: Any) -> Any:
     kind = _TYPES[key]
-    if isinstance(value, str) and value.strip().lower() in ("", "none") and "None" in str(kind):
+    optional = NoneType in get_args(kind) and key != "broker"  # for which "none" is not the default
+    if optional and isinstance(value, str) and value.strip().lower() in ("", "none"):
         return None
     if kind == str | None and not isinstance(value, str | bool | list | dict):
         value = str(value)  # a constant for `carbon`, or a date for `start_time`

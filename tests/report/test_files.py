@@ -38,12 +38,13 @@ def test_hostile_names_stay_text_in_every_file(hostile, tmp_path):
     assert not page.tags & {"b", "img"}
     assert names[0] in page.texts
     specs = [json.loads(text) for text in page.texts if text.startswith('{"width"')]
-    assert {row["host"] for row in specs[1]["data"]["values"]} == spelt
+    assert {row["host"].strip() for row in specs[1]["data"]["values"]} == spelt
     for chart in ("gantt", "cores", "power", "allocation", "queue", "colocation", "waits"):
         assert (tmp_path / f"figures/{chart}.pdf").read_bytes().startswith(b"%PDF")
         svg = ElementTree.parse(tmp_path / f"figures/{chart}.svg")
         assert not {each.tag.partition("}")[2] for each in svg.iter()} & {"script", "b", "img", "image", "a"}
-    assert spelt <= {each.text for each in ElementTree.parse(tmp_path / "figures/gantt.svg").iter()}
+        if chart in ("gantt", "power", "colocation"):
+            assert {*names[2:4], *names[5:7], "bell\\x07\\nline"} <= {each.text for each in svg.iter()}
     with (tmp_path / "figures/gantt.csv").open(encoding="utf-8", newline="") as file:
         assert {row["host"] for row in csv.DictReader(file)} == {*names, "'=1+1"} - {"=1+1"}
     assert r"\textless{}/script\textgreater{}" in (tmp_path / "figures/table.tex").read_text(encoding="utf-8")

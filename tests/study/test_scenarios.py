@@ -66,6 +66,10 @@ def test_none_stands_for_no_value_and_a_list_of_plugins_is_one_value(lab):
     ]
 
 
+def test_no_broker_is_not_taken_for_the_default_one(lab):
+    assert study_of('live = true\nbroker = "none"').scenarios[0].live.broker == "none"
+
+
 def test_a_files_paths_count_from_it_and_a_flags_from_the_working_folder(lab):
     (lab / "inner").mkdir()
     (lab / "inner/study.toml").write_text('workload = "../jobs.json"\ncluster = "gone.toml"\nseeds = 9')
@@ -102,6 +106,7 @@ def test_the_example_study_is_valid():
         ('set = "idle_timeout=5"', "neither an option nor a cluster value"),
         ('baseline = "frist-fit"', "did you mean 'first-fit'"),
         ('rank_by = "energy"', "did you mean 'energy_j'"),
+        ('broker = ["mqtt://a:b@localhost", "none"]', "no password becomes a name"),
         ("speed = 5", "speed is for live runs"),
         ("seeds = 10000\nretries = [1, 2]", "20,000 runs, and the limit is 10,000"),
         ('policy = ["fcfs", "nothing"]', "scenario 'nothing': unknown policy"),
