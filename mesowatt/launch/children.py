@@ -7,7 +7,7 @@ It reports in marked lines on standard error. All of this passes through SSH unc
 import subprocess
 from collections.abc import Sequence
 from contextlib import suppress
-from queue import SimpleQueue
+from queue import Queue
 from threading import Thread
 from typing import IO
 
@@ -40,7 +40,7 @@ class Child:
         self._last_line = ""
         self.last_words: Failed | None = None
 
-    def start(self, news: "SimpleQueue[News]") -> None:
+    def start(self, news: "Queue[News]") -> None:
         self.starts += 1
         self.connected, self.last_words, self._last_line = False, None, ""
         self.process = subprocess.Popen(
@@ -80,7 +80,7 @@ class Child:
         how = how or f"exited with status {status}"
         return MesowattError(f"{self} {how}" + (self._last_line and f": {self._last_line}"))
 
-    def _mind(self, process: "subprocess.Popen[bytes]", news: "SimpleQueue[News]") -> None:
+    def _mind(self, process: "subprocess.Popen[bytes]", news: "Queue[News]") -> None:
         assert process.stdin
         listener = Thread(target=self._listen, args=(process.stderr, news), daemon=True)
         listener.start()
@@ -93,7 +93,7 @@ class Child:
         listener.join(2)  # something that it started may hold the pipe open
         news.put((self, Exited(status)))
 
-    def _listen(self, pipe: IO[bytes], news: "SimpleQueue[News]") -> None:
+    def _listen(self, pipe: IO[bytes], news: "Queue[News]") -> None:
         with pipe, open(pipe.fileno(), encoding="utf-8", errors="replace", closefd=False) as lines:
             for line in lines:
                 text = line.rstrip()

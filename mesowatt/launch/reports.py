@@ -50,8 +50,8 @@ Report = Listening | Connected | Progress | Ended | Logged | Failed
 
 def send_report(report: Report) -> None:
     try:
-        sys.stderr.write(f"\n{MARK}{msgspec.json.encode(report).decode()}\n")
-        sys.stderr.flush()
+        sys.stderr.buffer.write(b"\n" + MARK.encode() + msgspec.json.encode(report) + b"\n")
+        sys.stderr.buffer.flush()
     except OSError:
         pass  # `run` has died, as we are about to learn
 

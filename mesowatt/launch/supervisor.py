@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from queue import Empty, SimpleQueue
+from queue import Empty, Queue
 
 from mesowatt import run_folder
 from mesowatt.launch import locate
@@ -21,6 +21,7 @@ from mesowatt_protos.access import Address
 START_S = 180.0  # for all to reach the master
 STOP_S = 20.0  # for a child that was asked to stop, whose tasks have their own grace
 TICK_S = 0.2
+MOST_UNREAD = 100_000  # lines, as of --explain into a pager; then the children wait
 
 
 class Supervisor:
@@ -40,7 +41,7 @@ class Supervisor:
         self._restarts = restarts
         self._log_level = log_level
         self._display = display
-        self._news: SimpleQueue[News] = SimpleQueue()
+        self._news: Queue[News] = Queue(MOST_UNREAD)
         self._started = self._stopping = False
         self._interrupts = 0
         self._outcome: Shutdown | None = None
