@@ -1,4 +1,4 @@
-"""A capper of your own: mesowatt simulate ... --plugin capper.py --capper proportional:watts=1350"""
+"""A capper of your own: mesowatt simulate ... --plugin capper.py --capper proportional:watts=1234"""
 
 from mesowatt import Capper, register
 

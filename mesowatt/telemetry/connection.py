@@ -15,8 +15,9 @@ from mesowatt_core.machine import Note
 if TYPE_CHECKING:
     from mesowatt_protos.client import Log
 
-KEEPALIVE_S = 5  # a broker sends the will of a client that is silent for one and a half times this
-TIMEOUT_S = 3.0
+KEEPALIVE_S = 10  # a broker sends the will of a client that is silent for one and a half times this
+TIMEOUT_S = 10.0  # generous, since a run's processes all start at once
+HOLD_UP_S = 3.0  # the longest that a run waits for its telemetry, at the start and at the end
 FIRST_BACKOFF_S = 0.05
 LONGEST_BACKOFF_S = 0.5
 MOST_QUEUED = 2000  # incoming messages
@@ -25,7 +26,7 @@ logging.getLogger("mqtt").addHandler(logging.NullHandler())  # or Python would p
 
 
 def client_for(broker: Broker, will: aiomqtt.Will | None = None) -> aiomqtt.Client:
-    return aiomqtt.Client(
+    client = aiomqtt.Client(
         broker.host,
         broker.port,
         username=broker.username,
@@ -38,6 +39,9 @@ def client_for(broker: Broker, will: aiomqtt.Will | None = None) -> aiomqtt.Clie
         max_queued_incoming_messages=MOST_QUEUED,
         socket_options=[(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)],
     )
+    # aiomqtt leaves this error unread if it had given up already, and asyncio would then print it.
+    client._disconnected.add_done_callback(lambda ended: ended.cancelled() or ended.exception())
+    return client
 
 
 class Connection:
@@ -55,14 +59,14 @@ class Connection:
     async def __aenter__(self) -> Self:
         self._task = asyncio.create_task(self._stay_connected())
         tried = asyncio.create_task(self._tried.wait())
-        await asyncio.wait([tried], timeout=TIMEOUT_S)
+        await asyncio.wait([tried], timeout=HOLD_UP_S)
         tried.cancel()
         return self
 
     async def __aexit__(self, *_: object) -> None:
         self._closing = True  # as well as cancelling, which asyncio.wait_for can swallow
         self._task.cancel()
-        await asyncio.wait([self._task], timeout=TIMEOUT_S)
+        await asyncio.wait([self._task], timeout=HOLD_UP_S)
         self._task.cancel()
 
     async def _begin(self, client: aiomqtt.Client) -> None:

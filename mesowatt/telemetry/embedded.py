@@ -20,6 +20,9 @@ from amqtt.session import Session  # type: ignore[import-untyped]
 from mesowatt_protos.access import Address
 
 STOP_WITHIN_S = 2.0
+STUCK_AFTER_S = 10.0
+STUCK_BYTES = 1 << 14  # asyncio's low-water mark: a writer that is waiting has more than this
+LOOKS = 10
 
 Listeners = Mapping[socket.socket, ssl.SSLContext | None]
 
@@ -51,6 +54,15 @@ class Floor(BaseTopicPlugin):  # type: ignore[misc]
         return action != Action.PUBLISH or bool(session and session.username)
 
 
+class _Broker(Broker):  # type: ignore[misc]
+    async def _publish_retained_messages_for_subscription(
+        self, subscription: tuple[str, int], session: Session
+    ) -> None:
+        """amqtt would greet a new client with the retained messages of everyone else's subscriptions."""
+        if any(each is session for each, _ in self.subscriptions.get(subscription[0], ())):
+            await super()._publish_retained_messages_for_subscription(subscription, session)
+
+
 @contextmanager
 def embedded_broker(listeners: Listeners, password: str) -> Iterator[None]:
     """Serve on sockets that are listening already."""
@@ -78,7 +90,7 @@ def embedded_broker(listeners: Listeners, password: str) -> Iterator[None]:
 
 async def _serve(listeners: Listeners, password: str, started: "Future[asyncio.Event]") -> None:
     plugins = {f"{__name__}.Door": {"password": password}, f"{__name__}.Floor": {}}
-    broker = Broker(BrokerConfig({"default": ListenerConfig(ListenerType.EXTERNAL)}, plugins=plugins))
+    broker = _Broker(BrokerConfig({"default": ListenerConfig(ListenerType.EXTERNAL)}, plugins=plugins))
     await broker.start()
     clients: set[asyncio.StreamWriter] = set()
     servers = [
@@ -87,7 +99,9 @@ async def _serve(listeners: Listeners, password: str, started: "Future[asyncio.E
     ]
     stop = asyncio.Event()
     started.set_result(stop)
+    minding = asyncio.create_task(_drop_the_stuck(clients))
     await stop.wait()
+    minding.cancel()
     for server in servers:
         server.close()
     for client in clients:
@@ -109,3 +123,15 @@ async def _attend(
     finally:
         clients.remove(writer)
         writer.close()
+
+
+async def _drop_the_stuck(clients: set[asyncio.StreamWriter]) -> None:
+    """amqtt keeps every message for a subscriber that has stopped reading."""
+    stuck: dict[asyncio.StreamWriter, int] = {}
+    while True:
+        await asyncio.sleep(STUCK_AFTER_S / LOOKS)
+        full = (client for client in clients if client.transport.get_write_buffer_size() > STUCK_BYTES)
+        stuck = {client: stuck.get(client, 0) + 1 for client in full}
+        for client, looks in stuck.items():
+            if looks > LOOKS:
+                client.transport.abort()

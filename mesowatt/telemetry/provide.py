@@ -93,10 +93,12 @@ def _try(broker: Broker) -> None:
     import aiomqtt
     from aiomqtt.exceptions import MqttConnectError
 
-    from mesowatt.telemetry.connection import client_for
+    from mesowatt.telemetry.connection import HOLD_UP_S, client_for
 
     async def visit() -> None:
-        async with client_for(broker):
+        client = client_for(broker)
+        client.timeout = HOLD_UP_S
+        async with client:
             pass
 
     try:

@@ -45,7 +45,7 @@ class Subscriber(Connection):
 
     async def _serve(self, client: aiomqtt.Client) -> None:
         async for message in client.messages:
-            # amqtt also sends the retained messages that other clients have subscribed to.
+            # A stock amqtt also sends the retained messages that other clients have subscribed to.
             if message.topic.matches(self._filter):
                 self._take(message.topic.value, message.payload)
 

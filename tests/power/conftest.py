@@ -3,22 +3,13 @@ import os
 import shutil
 import socket
 import subprocess
-import time
 from contextlib import ExitStack
 
 import pytest
 
 from mesowatt.telemetry.broker import Broker
 from mesowatt.telemetry.embedded import embedded_broker
-
-
-def until(condition, within_s=60):
-    """Waits for the condition to give something true, and returns that."""
-    deadline = time.monotonic() + within_s
-    while not (found := condition()):
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.02)
-    return found
+from tests.live.processes import wait_for
 
 
 class Server:
@@ -55,7 +46,7 @@ class Mosquitto(Server):
         config = self.folder / "mosquitto.conf"
         config.write_text("\n".join([*lines, *(settings or ["allow_anonymous true"]), ""]))
         self._process = subprocess.Popen([program, "-c", config], stderr=subprocess.DEVNULL)
-        until(self._answers)
+        wait_for(self._answers)
 
     def kill(self):
         if self._process:
@@ -81,8 +72,3 @@ def mosquitto(tmp_path):
     """Not yet started, so that a test can give its settings."""
     yield (made := Mosquitto(tmp_path))
     made.kill()
-
-
-@pytest.fixture(name="until")
-def until_fixture():
-    return until

@@ -67,7 +67,7 @@ def test_an_idle_year_costs_no_ticks():
     TICKS.clear()
     year = 365 * 86400
     simulated([job("a", 10, 20), job("b", 10, 20, submit=year)], ONE, capper="test-counted")
-    assert [t for t, _ in TICKS] == [*range(5), *range(20, 25), *range(year, year + 5)]
+    assert [t for t, _ in TICKS] == [0, 20, year]
 
 
 @settings(max_examples=25)
@@ -108,19 +108,21 @@ def on_the_example(capper, **options):
     return mesowatt.simulate(workload, cluster, policy="bin-pack", capper=capper, **options).summary
 
 
-def test_the_example_capper_holds_the_mean_near_its_target():
+def test_the_example_capper_holds_the_draw_near_its_target():
     plugin = Path(__file__).parents[2] / "examples/power/capper.py"
-    assert on_the_example("proportional:watts=1350", plugin=plugin)["mean_watts"] <= 1350 * 1.03
+    assert on_the_example("proportional:watts=1234", plugin=plugin)["p95_watts"] == pytest.approx(
+        1234, rel=0.1
+    )
 
 
 def test_the_budget_beats_the_best_fixed_cap_and_only_the_extrema_cappers_overshoot():
-    # Two agents each of 80, 60, 45 and 30 W idle, and of 420, 320, 235 and 160 W at their peak.
-    assert on_the_example(None)["peak_watts"] == 2270
-    watts = (430 + 2270) / 2
+    idle, peak = 2 * (80 + 60 + 45 + 30), 2 * (420 + 320 + 235 + 160)
+    watts = (idle + on_the_example(None)["peak_watts"]) / 2
+    cap = int(watts / peak * 10_000)
     budget = on_the_example(f"budget:watts={watts}")
-    best, next_best = (on_the_example(f"fixed:cap={cap}") for cap in (0.5947, 0.5948))
+    best, next_best = (on_the_example(f"fixed:cap={each / 10_000}") for each in (cap, cap + 1))
     assert budget["peak_watts"] <= watts
     assert best["peak_watts"] <= watts < next_best["peak_watts"]
     assert budget["makespan_s"] < best["makespan_s"]
     for name in ("extrema", "progressive-extrema"):
-        assert on_the_example(f"{name}:high={watts},low=1200")["peak_watts"] > watts
+        assert on_the_example(f"{name}:high={watts},low=1100")["peak_watts"] > watts

@@ -50,6 +50,8 @@ def played(runner, series, start=0):
 
 
 class Scripted(Capper):
+    steady = True
+
     def __init__(self, answer=None):
         self.answer, self.seen = answer, []
 
@@ -137,13 +139,22 @@ def test_the_indexed_cappers_agree_with_the_plain_rules(series, progressive):
 
 
 def test_it_settles_only_when_every_window_is_full_of_one_value():
-    runner = runner_of("extrema")
+    runner = runner_of(Scripted())
     settled = []
     for t in range(11):
         # At second 5 the total stays, but the agents' means move.
         runner.observe(second(t, **{0: {"a": 100, "b": 200}, 5: {"a": 200, "b": 100}}.get(t, {})))
         settled += [t] * runner.settled
     assert settled == [4, 9, 10]
+
+
+def test_extrema_settles_at_once_if_no_mean_to_come_can_cross_a_threshold():
+    runner = runner_of("extrema")
+    runner.observe(second(0, a=100))
+    assert runner.settled
+    assert runner.observe(second(9, a=800)) == {}  # the means to come are 380, 520, 660 and 800
+    assert not runner.settled
+    assert [runner.observe(second(t)) for t in range(10, 14)] == [{}, {}, {}, {"a": 0.5}]
 
 
 def test_late_and_repeated_samples_give_no_second_tick_and_never_undo_newer_ones():
@@ -154,7 +165,7 @@ def test_late_and_repeated_samples_give_no_second_tick_and_never_undo_newer_ones
     runner.observe(second(2, a=999))
     runner.observe(second(5))
     assert [seen[:2] for seen in capper.seen] == [(1, 100), (4, 350), (5, 350)]
-    assert capper.seen[1][2] == 225
+    assert capper.seen[1][2] == (100 + 150 + 150 + 350) / 4
 
 
 def test_an_agent_that_goes_away_leaves_the_total_and_keeps_its_cap_for_its_return():

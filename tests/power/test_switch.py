@@ -3,9 +3,13 @@
 import json
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from mesowatt_core import events
 from mesowatt_core.errors import InputError
+from mesowatt_framework.policies.elektron import BinPack
+from mesowatt_framework.registry import register
 from tests.support import only, simulated, spans
 
 
@@ -178,3 +182,29 @@ def test_a_bad_config_is_refused_with_its_path(tmp_path, config, message):
 def test_bad_options_are_refused(option, message):
     with pytest.raises(InputError, match=message):
         simulated([kind("a", 10, 1)], agents(8), policy=f"switch:{option}")
+
+
+@register("test-looks-everywhere")
+class LooksEverywhere(BinPack):
+    """With a policy that it does not know among its own, `switch` looks at every offer in every pass."""
+
+
+@settings(max_examples=25)
+@given(
+    st.lists(st.tuples(*[st.integers(1, 6)] * 4, st.integers(0, 9)), min_size=2, max_size=8),
+    st.sampled_from(["by=round-robin,window=2", "by=reverse", "by=task-dist"]),
+)
+def test_passing_over_offers_that_cannot_have_become_useful_changes_no_launch(
+    tmp_path_factory, kinds, options
+):
+    jobs = [
+        kind(f"k{n}", watts, inst, cpu=cpu, duration=length * 1.37, submit=at * 0.61)
+        for n, (watts, inst, cpu, length, at) in enumerate(kinds)
+    ]
+    ring = {"max-min": {"taskDist": 0.5}, "first-fit": {"taskDist": 1}, "bin-pack": {"taskDist": 2}}
+    folder, ends = tmp_path_factory.mktemp("switch"), []
+    for values in (ring, ring | {"test-looks-everywhere": {}}):
+        policy = f"switch:{options},{configured(folder, values)}"
+        ends.append(spans(simulated(jobs, agents(6, count=3), policy=policy)))
+    assert ends[0] == ends[1]
+    assert len(ends[0]) == sum(job["inst"] for job in jobs)

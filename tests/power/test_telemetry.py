@@ -172,3 +172,17 @@ async def test_other_hosts_reach_the_embedded_broker_over_tls_with_the_masters_c
             assert (await hear("/samples"))[1]["agents"][0]["host"] == "far"
         with pytest.raises(aiomqtt.MqttError, match="CERTIFICATE_VERIFY_FAILED"):
             await client_for(replace(brokers.away, ca=another.certificate)).__aenter__()
+
+
+async def test_the_embedded_broker_drops_a_subscriber_that_has_stopped_reading(monkeypatch):
+    monkeypatch.setattr("mesowatt.telemetry.embedded.STUCK_AFTER_S", 0.1)
+    with broker_for_run(TelemetryOptions()) as brokers:
+        will = aiomqtt.Will("gone", b'"stuck"')
+        stuck = await client_for(brokers.here, will).__aenter__()
+        await stuck.subscribe("flood")
+        asyncio.get_running_loop().remove_reader(stuck._client.socket())
+        async with listening(brokers.here, "gone") as hear, client_for(brokers.here) as source:
+            for _ in range(40):
+                await source.publish("flood", bytes(500_000))
+            assert await hear("gone") == ("gone", "stuck")
+        stuck._client.socket().close()

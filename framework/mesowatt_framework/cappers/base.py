@@ -29,3 +29,10 @@ class Capper:
     def tick(self, readings: Readings) -> Mapping[str, float] | None:
         """Called each second, from the first that shows a task. Returns new caps by agent name."""
         return None
+
+    def _rests_between(self, least_watts: float, most_watts: float, readings: Readings) -> bool:
+        """Whether it would change nothing while the cluster's mean stays in this range, whatever the agents'.
+
+        That lets a simulation skip the seconds in which the windows are still filling with a new draw.
+        """
+        return False

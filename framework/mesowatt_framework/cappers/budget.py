@@ -2,6 +2,7 @@
 
 from mesowatt_core.errors import InputError
 from mesowatt_framework.cappers.base import Capper
+from mesowatt_framework.cappers.readings import Readings
 from mesowatt_framework.registry import register
 
 MOST_WATTS = 1e12
@@ -30,3 +31,6 @@ class Fixed(Capper):
         if not 0 <= self.cap <= 1:
             raise InputError(f"cap must be a share from 0 to 1, such as 0.6 for 60%, not {self.cap:g}")
         self.first_cap = self.cap
+
+    def _rests_between(self, least_watts: float, most_watts: float, readings: Readings) -> bool:
+        return True

@@ -72,6 +72,11 @@ class _Thresholds(Capper):
             return {eased.name: min(max(eased.cap / HALF, self.FLOOR), 1.0)}
         return {}
 
+    def _rests_between(self, least_watts: float, most_watts: float, readings: Readings) -> bool:
+        if least_watts < self.low and readings.capped:
+            return False
+        return not (self._is_high(most_watts) and self._victims.next(readings))
+
     def _is_high(self, mean_watts: float) -> bool:
         raise NotImplementedError
 

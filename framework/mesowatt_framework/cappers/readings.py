@@ -22,9 +22,22 @@ class Window:
         values.append(value)
         self._total += value - (values.popleft() if len(values) > self._size else 0)
 
+    def hold(self, value: int, times: int) -> None:
+        if times < self._size:
+            for _ in range(times):
+                self.push(value)
+        else:
+            self._values = deque([value] * self._size)
+            self._total, self._repeats = value * self._size, self._size
+
     @property
     def mean_watts(self) -> float:
         return self._total / (len(self._values) * MILLI)
+
+    @property
+    def range_watts(self) -> tuple[float, float]:
+        """Every mean lies within this for as long as the latest value is repeated."""
+        return min(self._values) / MILLI, max(self._values) / MILLI
 
     @property
     def constant(self) -> bool:

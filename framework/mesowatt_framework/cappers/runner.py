@@ -44,9 +44,7 @@ class CapperRunner:
 
     @property
     def settled(self) -> bool:
-        if not (self._resumed and self._begun):
-            return True
-        return self._capper.steady and self._quiet and self._window.constant and not self._moving
+        return self._quiet or not (self._resumed and self._begun)
 
     def resume(self, agents: Sequence[AgentSpec], caps: Mapping[str, float]) -> dict[str, float]:
         """The master is right about caps: a request may have been lost, or made by an earlier process."""
@@ -66,10 +64,12 @@ class CapperRunner:
         return self._take_requests()
 
     def observe(self, samples: Samples) -> dict[str, float]:
-        """Samples of a second that has had its tick count towards the next."""
+        """Samples of a second that has had its tick count towards the next. Seconds left out held no change."""
+        second = samples.at_us // SECOND_US
+        if 0 <= self._second < second - 1:
+            self._hold(second - 1 - self._second)
         for sample in samples.samples:
             self._hear(sample)
-        second = samples.at_us // SECOND_US
         if self._resumed and self._begun and second > self._second:
             self._second = second
             self._tick()
@@ -111,7 +111,18 @@ class CapperRunner:
             raise PolicyError(f"returned {type(asked).__name__}, not a dict of caps by agent name")
         for name, share in (asked or {}).items():
             self._ask(name, share)
-        self._quiet = not self._requests
+        self._quiet = self._capper.steady and not self._requests and self._will_rest()
+
+    def _will_rest(self) -> bool:
+        if self._window.constant and not self._moving:
+            return True
+        return self._capper._rests_between(*self._window.range_watts, self._readings)
+
+    def _hold(self, seconds: int) -> None:
+        self._window.hold(self._milliwatts, seconds)
+        for track in self._moving:
+            assert track.window and track.milliwatts is not None
+            track.window.hold(track.milliwatts, seconds)
 
     def _ask(self, name: str, share: float) -> None:
         track = self._tracks.get(name)

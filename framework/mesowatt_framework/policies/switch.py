@@ -4,7 +4,9 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
-from itertools import chain, takewhile
+from heapq import merge
+from itertools import chain, groupby, takewhile
+from operator import attrgetter
 
 import msgspec
 
@@ -27,6 +29,8 @@ _ELEKTRONS_CRITERIA = {"taskdist": "task-dist", "rev-round-robin": "reverse"}
 _Sorting = elektron.BinPack | elektron.MaxMin | elektron.MaxGreedyMins
 # An offer that one of these leaves unused is of no use to the others.
 _THOROUGH = (elektron.FirstFit, elektron.BinPack, elektron.MaxMin, elektron.MaxGreedyMins)
+
+_by_index = attrgetter("index")
 
 Window = list[tuple[Entry, int]]
 """The kinds that a window reaches, each with how many of its jobs are inside."""
@@ -60,7 +64,7 @@ class Switch(OfferPolicy):
         self._thorough = all(type(policy) in _THOROUGH for policy in self._policies.values())
         self._name = ""  # of the policy in charge
         self._left: int | None = 0  # of its window; None lasts for one batch
-        self._behind = True  # some offers were passed over, and must be looked at again
+        self._unseen = _Unseen()
 
     def prepare(self, view: View) -> None:
         for policy in self._policies.values():
@@ -75,24 +79,23 @@ class Switch(OfferPolicy):
         self._unused.count((job for job, _ in view.decisions.launched), +1)
 
     def batch(self, view: View) -> Iterator[Host]:
+        hosts = self._unseen.update(view)
         if not view.queue:
             return
-        hosts = view.pool.on_offer() if self._behind or not self._thorough else self._changed(view)
+        if not self._thorough:
+            hosts = view.pool.on_offer()
         if self.sorted_offers:
-            hosts = sorted(hosts, key=lambda host: host.free.cpus)
-        offered = (host for host in hosts if host.free)
-        first = next(offered, None)
-        if first is None:
+            hosts = iter(sorted(hosts, key=lambda host: host.free.cpus))
+        first = next(hosts, None)
+        if first is None or not (self._left or self._choose(view)):
             return
-        self._behind = True
-        if not (self._left or self._choose(view)):
-            return
-        for host in chain([first], offered):
+        for host in chain([first], hosts):
             if self._left == 0 or not view.queue:
                 return
+            self._unseen.hosts.pop(host, None)
             if host.free:
                 yield host
-        self._behind = self._left == 0
+        self._unseen.clear()
 
     def consider(self, offer: Offer) -> None:
         offer.allowance = self._left
@@ -180,6 +183,30 @@ class _Joined(Order):
 
     def within(self, free: Resources) -> Iterator[Entry]:
         return chain.from_iterable(search(free) for search in self._searches)
+
+
+class _Unseen:
+    """The offers that may be of use: a full window leaves some of a batch for a later pass."""
+
+    def __init__(self) -> None:
+        self.clear()
+
+    def clear(self) -> None:
+        self.hosts: dict[Host, None] = {}  # those that have grown
+        self._least: tuple[int, int] | None = None  # the least CPUs and memory among the jobs that are new
+
+    def update(self, view: View) -> Iterator[Host]:
+        """Take in a pass's news. Returns the offers, in the cluster's order."""
+        if not view.queue:
+            self.clear()
+            return iter(())
+        self.hosts |= view.grown
+        for entry in view.arrived:
+            cpus, mem = self._least or (entry.job.cpus, entry.job.mem)
+            self._least = min(cpus, entry.job.cpus), min(mem, entry.job.mem)
+        roomy = view.pool.on_offer(*self._least) if self._least else ()
+        hosts = merge(sorted(self.hosts, key=_by_index), roomy, key=_by_index)
+        return (host for host, _ in groupby(hosts) if host.free)
 
 
 class _Unused:
