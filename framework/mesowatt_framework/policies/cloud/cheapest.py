@@ -19,7 +19,7 @@ _FIRST_OFFERS_US = SECOND_US  # how long jobs wait, at the start, for the agents
 
 @register("cheapest")
 class Cheapest(Policy):
-    """Rent the cheapest instance that holds a job; `queue` runs the on-premises agents, if there are any.
+    """Rent the cheapest instance that holds a job; `queue` (by default fcfs) runs any on-premises agents.
 
     A job for the cloud is first due, then perhaps in the batch, then in the line, and then booked.
     """

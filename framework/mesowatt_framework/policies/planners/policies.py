@@ -156,7 +156,6 @@ class Search(Planner):
 
     _STEPS_PER_TASK = 1_000  # by default, up to the next figure
     _MOST_STEPS = 80_000
-    _MOST_FOR_THE_PROGRAM = 300  # beyond so many tasks, moldable-1.5 takes longer than the search
 
     def __init__(self, steps: int | None = None) -> None:
         if steps is not None and steps < 0:
@@ -169,7 +168,9 @@ class Search(Planner):
         plans += [
             plan_earliest_end(problem, order, mode) for order in get_args(Order) for mode in get_args(Mode)
         ]
-        if 1 < len(tasks) <= self._MOST_FOR_THE_PROGRAM and all(map(fits_the_shelves, tasks)):
+        # The integer program is slow with many tasks, and competes only where they are many to a core.
+        worth_solving = 1 < len(tasks) <= 100 or 4 * problem.cores <= len(tasks) <= 300
+        if worth_solving and all(map(fits_the_shelves, tasks)):
             plans.append(plan_within_3_2(problem))
         steps = (
             min(self._STEPS_PER_TASK * len(tasks), self._MOST_STEPS) if self._steps is None else self._steps
