@@ -1,4 +1,4 @@
-"""`mesowatt master`, `agent` and `framework`: one component each, started by hand or by `run`."""
+"""`mesowatt master`, `agent` and `framework`: one component each, started by hand."""
 
 import dataclasses
 from pathlib import Path
@@ -11,7 +11,6 @@ from mesowatt.host_options import HostOptions
 from mesowatt.launch.options import AgentOptions, MasterOptions, PeerOptions
 from mesowatt.options import Options
 
-Supervised = Annotated[bool, typer.Option("--supervised", hidden=True)]
 LogOption = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Also keep the log there, as JSON lines.")
 ]
@@ -30,17 +29,11 @@ def master(
     resume: Annotated[
         Path | None, typer.Option(metavar="RUN", help="Continue the run whose master died, as it was set up.")
     ] = None,
-    supervised: Supervised = False,
     *,
     own: MasterOptions,
     options: Options,
 ) -> None:
     """Be the master of one run: make offers, and write the trace."""
-    from mesowatt.launch.master import serve_supervised
-
-    if resume and supervised:
-        serve_supervised(resume)
-        return
     from mesowatt.cli.tables import print_summary
     from mesowatt.launch.by_hand import run_master
 
@@ -52,7 +45,7 @@ def master(
 @flags_for("contact", PeerOptions)
 def agent(
     log: LogOption = None,
-    supervised: Supervised = False,
+    supervised: Annotated[bool, typer.Option("--supervised", hidden=True)] = False,  # by `run`, over SSH
     *,
     contact: PeerOptions,
     own: AgentOptions,
@@ -85,17 +78,11 @@ def framework(
     ] = None,
     weight: Annotated[float | None, typer.Option(metavar="X", help="Of its role.  [default: 1]")] = None,
     log: LogOption = None,
-    supervised: Supervised = False,
     *,
     contact: PeerOptions,
     options: Options,
 ) -> None:
     """Schedule a workload on a master's offers. Started again, it resumes."""
-    from mesowatt.launch.framework import serve_supervised
-
-    if supervised:
-        serve_supervised()
-        return
     from mesowatt.launch.by_hand import run_framework
 
     given = {"name": name, "role": role, "weight": weight}

@@ -27,7 +27,7 @@ from mesowatt_protos.access import Address, Credentials
 from mesowatt_protos.client import Contact
 
 MOST_PROCESSES = 16  # up to this many agents get one each
-MESOWATT = (sys.executable, "-P", "-m", "mesowatt")  # -P: a file in the user's folder must not hide a module
+LOCAL = (sys.executable, "-P", "-m", "mesowatt.launch")  # -P: no file in the user's folder may hide a module
 # After the user's own, since OpenSSH keeps the first value that it is given.
 SSH_OPTIONS = ("-T", "-o", "BatchMode=yes", "-o", "ConnectTimeout=15")
 PATIENCE_S = ContactOptions.reconnect_for
@@ -44,7 +44,7 @@ def check(cluster: Cluster, live: LiveOptions) -> None:
 
 
 def master(run: Path) -> Child:
-    return Child("master", [*MESOWATT, "master", f"--resume={run}", "--supervised"])
+    return Child("master", [*LOCAL, "master", str(run)])
 
 
 @dataclasses.dataclass
@@ -75,13 +75,12 @@ class Peers:
         for plan in self.experiment.frameworks:
             name = plan.log_name
             assignment = Assignment(plan, contact, self.brokers.here, self._log(name))
-            yield Child(name, [*MESOWATT, "framework", name, "--supervised"], pickle.dumps(assignment))
+            yield Child(name, [*LOCAL, "framework", name], pickle.dumps(assignment))
 
     def _local_agents(self, master: Address) -> Iterator[Child]:
         cluster, live = self.experiment.cluster, self.live
         if live.executor == "process" and not live.sandboxes:
             live = dataclasses.replace(live, sandboxes=str(self.run / "sandboxes"))
-        command = [*MESOWATT, "agent", "--supervised", f"--wait={PATIENCE_S}", *_host_flags(live)]
         for number, agents in enumerate(groups(cluster, live.agent_processes)):
             name, elastic = _name(agents), bool(cluster.elastic) and not number
             plan = self._plan(
@@ -91,7 +90,7 @@ class Peers:
                 broker=self.brokers.here,
                 log=str(self._log(name)),
             )
-            yield Child(name, command, plan)
+            yield Child(name, [*LOCAL, "agent", name, *_host_flags(live)], plan)
 
     def _plan(self, master: Address, **own: Any) -> bytes:
         token, certificate = self.credentials.token, self.credentials.certificate

@@ -60,7 +60,7 @@ def send_report(report: Report) -> None:
 def reporting_failure() -> Iterator[None]:
     try:
         yield
-    except MesowattError as error:
+    except (MesowattError, OSError) as error:
         send_report(Failed(str(error), isinstance(error, InputError)))
         sys.exit(1)
 
