@@ -4,7 +4,6 @@ from pathlib import Path
 import pytest
 
 import mesowatt as api
-from tests.live.processes import live
 
 EXAMPLES = Path(__file__).parents[2] / "examples/cloud"
 WORKLOAD = EXAMPLES / "workload.json"
@@ -19,13 +18,14 @@ def test_the_costs_of_a_hybrid_clusters_jobs_add_up_to_the_total():
 
 
 @pytest.mark.system
-def test_a_live_run_rents_the_same_instances_as_a_virtual_one(tmp_path):
+def test_a_live_run_rents_the_same_instances_as_a_virtual_one(mesowatt, tmp_path):
     def rented(run):
         return [(row["instance_type"], row["spot"]) for row in run.table("instances")]
 
     cluster, unshared = EXAMPLES / "cloud.toml", {"policy": "cheapest", "set": "elastic.share=false"}
-    live(tmp_path, WORKLOAD, cluster, speed=500, **unshared)
-    real, virtual = api.Run(tmp_path), api.simulate(WORKLOAD, cluster, **unshared)
+    flags = [f"--{name}={value}" for name, value in unshared.items()]
+    mesowatt("run", WORKLOAD, "--cluster", cluster, *flags, "--speed", 500, "--out", "run")
+    real, virtual = api.Run(tmp_path / "run"), api.simulate(WORKLOAD, cluster, **unshared)
     real.check()
     assert real.summary["jobs"]["finished"] == 41
     assert rented(real) == rented(virtual)

@@ -4,14 +4,13 @@ from collections import defaultdict
 
 import pytest
 
-import mesowatt
+import mesowatt as api
 from mesowatt.simulation.driver import Simulation
 from mesowatt.simulation.faults import Outages
 from mesowatt_core import events
 from mesowatt_core.errors import InputError
 from mesowatt_framework.policies.planners import policies
 from mesowatt_framework.policies.planners.approx2 import plan_within_2
-from tests.live.processes import live
 from tests.planners.instances import DATA, EXPECTED, assert_no_overlap
 from tests.support import experiment_of, only, simulated, spans
 
@@ -74,7 +73,7 @@ def test_a_run_ends_no_later_than_its_plan(name, policy):
 
 
 def test_the_summary_gives_the_bounds_and_the_ratios_to_them():
-    run = mesowatt.simulate(DATA / SMALL, policy="moldable-2")
+    run = api.simulate(DATA / SMALL, policy="moldable-2")
     run.check()
     assert run.summary["plan"] == pytest.approx(
         {
@@ -199,14 +198,14 @@ def test_the_first_batch_is_planned_once_and_before_the_run_starts(monkeypatch):
 
 
 @pytest.mark.system
-def test_a_live_run_puts_every_task_where_the_virtual_run_does(tmp_path):
+def test_a_live_run_puts_every_task_where_the_virtual_run_does(mesowatt, tmp_path):
     def places(run):
         return {
             task["job"]: (task["shape"], task["cores"], task["gpu_shares"]) for task in run.table("tasks")
         }
 
-    live(tmp_path, DATA / SMALL, None, speed=20, policy="moldable-1.5")
-    run = mesowatt.Run(tmp_path)
+    mesowatt("run", DATA / SMALL, "-p", "moldable-1.5", "--speed", 20, "--out", "run")
+    run = api.Run(tmp_path / "run")
     run.check()
     assert run.summary["jobs"]["finished"] == 20
-    assert places(run) == places(mesowatt.simulate(DATA / SMALL, policy="moldable-1.5"))
+    assert places(run) == places(api.simulate(DATA / SMALL, policy="moldable-1.5"))
