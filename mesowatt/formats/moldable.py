@@ -1,5 +1,6 @@
 """Instances of moldable tasks on cores and GPUs, as Bleuse et al. published them."""
 
+from itertools import pairwise
 from typing import Any
 
 from mesowatt.formats import limits
@@ -30,7 +31,17 @@ def read_workload(source: Source) -> Workload:
             if surplus := times.keys() - {job.name for job in jobs}:
                 raise v.Invalid(f"{section}: {v.shown(min(surplus))} is not one of the n = {count} tasks")
     machine = AgentSpec(name="node", rank=0, cpus=cores * MILLI, mem=0, gpus=gpus)
-    return Workload(jobs=jobs, cluster=Cluster(agents=(machine,), format="moldable"))
+    return Workload(jobs=jobs, cluster=Cluster(agents=(machine,), format="moldable"), notes=_notes(jobs))
+
+
+def _notes(jobs: tuple[JobSpec, ...]) -> tuple[str, ...]:
+    for job in jobs:
+        times = [shape.duration_us for shape in job.shapes if shape.cpus]
+        for cores, (fewer, more) in enumerate(pairwise(times), 2):
+            if more > fewer or cores * (more + 1) < (cores - 1) * fewer:  # times are rounded to 1 µs
+                cause = "takes longer" if more > fewer else "does less work"
+                return (f"non-monotone times: {job.name} {cause} on {cores} cores than on {cores - 1}",)
+    return ()
 
 
 def _read_task(name: str, on_cores: dict[str, Any], on_gpu: dict[str, Any] | None, cores: int) -> JobSpec:
