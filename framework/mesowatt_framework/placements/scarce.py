@@ -1,4 +1,4 @@
-"""AccaSim's placements for clusters where some resources are scarce (Netti et al., ISC 2018)."""
+"""AccaSim's placements for clusters where some resources are scarce."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator

@@ -18,7 +18,7 @@ from mesowatt_framework.queue import Entry
 from mesowatt_framework.registry import register
 from mesowatt_framework.view import View
 
-_FEW = 4
+_FEW = 4  # grown agents, which are cheaper to ask in turn than the pool is
 
 
 def _first_fit(placement: Placement, view: View) -> FirstFit:
@@ -68,7 +68,7 @@ class Easy(Fcfs):
         self._timeline = Timeline(view)
         self._probe = _first_fit(self.placement, view)
         self._reservation: Reservation | None = None
-        self._left_with: tuple[Entry, int] | None = None  # the head and free CPUs after the last pass
+        self._left_with: tuple[Entry | None, int] = (None, 0)  # the head and free CPUs after the last pass
 
     def schedule(self, view: View) -> None:
         self._timeline.note_ends()
@@ -82,7 +82,7 @@ class Easy(Fcfs):
             self._head, self._reservation = head, None
             self._backlog.update(view)
             self._backfill(self._backlog.search(self._might_start))
-        self._left_with = head and (head, view.pool.free_cpus)
+        self._left_with = (head, view.pool.free_cpus)
 
     def _as_it_was(self, head: Entry, view: View) -> bool:
         """Whether the last pass's reservation holds, and so do its reasons to keep each job waiting."""

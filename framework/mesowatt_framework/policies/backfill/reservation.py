@@ -68,7 +68,7 @@ class Forecast:
 
 
 class Reservation:
-    """Good until something ends or is offered. Jobs that last beyond `shadow_us` may hold `extra_cpus` at most."""
+    """Good until something ends or is offered. `by_count`, jobs beyond `shadow_us` may hold `extra_cpus`."""
 
     def __init__(self, head: JobSpec, view: View, timeline: Timeline) -> None:
         self._view = view
