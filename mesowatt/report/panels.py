@@ -13,7 +13,7 @@ from mesowatt.report.vega import Chart, Section, Spec, coloured, converted, quan
 
 Drawn = tuple[list[Row], Spec]
 
-_SHARE_WITHIN = 5  # runs share an axis unless one is this many times smaller
+_SHARE_X, _SHARE_Y = 5, 20  # runs share an axis unless one is this many times smaller
 _LIMITS = {
     "sum of caps": vega.GREY,
     "budget": vega.INK,
@@ -101,7 +101,7 @@ class Panels:
     def _time(self, label: str, field: str, *more: str) -> tuple[Spec, list[Spec]]:
         """The time axis, and the transforms that it needs."""
         start, end = self._extents[label]
-        most = _SHARE_WITHIN * (end - start)
+        most = _SHARE_X * (end - start)
         alike = [
             other for other in self._extents.values() if max(end, other[1]) - min(start, other[0]) <= most
         ]
@@ -116,7 +116,7 @@ class Panels:
             name: max((float(row["most" if "most" in row else field]) for row in series(each)), default=0.0)
             for name, each in self._profiles.items()
         }
-        return max(top for top in tops.values() if top <= _SHARE_WITHIN * tops[label]) or 1.0
+        return max(top for top in tops.values() if top <= _SHARE_Y * tops[label]) or 1.0
 
     def _by_host(self, label: str) -> Drawn | None:
         hosts = self._profiles[label].hosts
@@ -273,7 +273,7 @@ class Panels:
         most = max(row["seconds"] for each in self._profiles.values() for row in each.colocation)
         unit = unit_for(SECONDS, [most])
         place = {"type": "nominal", "scale": {"domain": kinds, "paddingInner": 0.06}}
-        shade = quantity("seconds", "Time side by side", unit, scheme="blues", domain=[0, most])
+        shade = quantity("seconds", "Time side by side", unit, scheme="blues", domain=[0, most], type="sqrt")
         return rows, {
             "height": max(120, 22 * len(kinds)),
             "transform": converted(unit, "seconds"),

@@ -21,7 +21,7 @@ def scatter(
     if not rows or len(results) < 2:
         return None
     domains = {
-        key: _padded([row[f"{key}_{end}"] for row in rows for end in ("low", "high")]) for key in (x, y)
+        key: _padded([_bound(row, key, end) for row in rows for end in ("_low", "_high")]) for key in (x, y)
     }
     units = {key: unit_for(METRICS[key].units, domains[key]) for key in (x, y)}
     axes = {
@@ -35,8 +35,11 @@ def scatter(
             "mark": {"type": "line", "color": "#cbd2d9", "strokeWidth": 1},
             "encoding": {"detail": {"field": "family"}},
         },
-        _error_bars("x", axes["x"], x, colour),
-        _error_bars("y", axes["y"], y, colour),
+        *(
+            _error_bars(channel, axes[channel], key, colour)
+            for channel, key in (("x", x), ("y", y))
+            if any(f"{key}_low" in row for row in rows)
+        ),
         {
             "mark": {"type": "circle", "size": 90, "opacity": 1},
             "encoding": {"color": colour, "tooltip": tooltip("run", x, y)},
@@ -54,8 +57,15 @@ def _point(result: Result, *keys: str) -> Row:
     row: Row = {"run": result.label, "family": result.family}
     for key in keys:
         value, margin = result.figures[key]
-        row |= {key: value, f"{key}_low": value - (margin or 0), f"{key}_high": value + (margin or 0)}
+        row[key] = value
+        if margin:
+            row |= {f"{key}_low": value - margin, f"{key}_high": value + margin}
     return row
+
+
+def _bound(row: Row, key: str, end: str) -> float:
+    """That end of the interval, or the value itself if it has none."""
+    return float(row[key + end] if key + end in row else row[key])
 
 
 def _padded(values: list[float]) -> list[float]:
@@ -66,7 +76,8 @@ def _padded(values: list[float]) -> list[float]:
 
 def _error_bars(channel: str, axis: Spec, key: str, colour: Spec) -> Spec:
     ends = {channel: axis | {"field": f"{key}_low_shown"}, f"{channel}2": {"field": f"{key}_high_shown"}}
-    return {"mark": "rule", "encoding": ends | {"color": colour}}
+    known = [{"filter": f"isValid(datum.{key}_low)"}]
+    return {"transform": known, "mark": "rule", "encoding": ends | {"color": colour}}
 
 
 def _places(rows: list[Row], domains: dict[str, list[float]], unit: Unit) -> Iterator[Row]:
@@ -74,7 +85,7 @@ def _places(rows: list[Row], domains: dict[str, list[float]], unit: Unit) -> Ite
     (across, (first, last)), (up, (low, high)) = domains.items()
 
     def pixels(row: Row, end: str = "") -> tuple[float, float]:
-        x, y = (row[across + end] - first) / (last - first), (row[up] - low) / (high - low)
+        x, y = (_bound(row, across, end) - first) / (last - first), (row[up] - low) / (high - low)
         return vega.WIDTH * x, _HEIGHT * y
 
     taken = [(pixels(row, "_low")[0] - 4, pixels(row, "_high")[0] + 4, pixels(row)[1], 8) for row in rows]

@@ -99,12 +99,13 @@ def coloured(field: str, colours: dict[str, str], rows: Iterable[Row], **legend:
     """A colour channel whose legend has just the names that are in the rows."""
     present = {row.get(field) for row in rows}
     used = {name: colour for name, colour in colours.items() if name in present}
-    longest = max(map(len, used), default=0)
+    widths = [22 + 6 * len(name) for name in used]
+    columns = len(used) if sum(widths) <= WIDTH else max(2, WIDTH // max(widths))
     return {
         "field": field,
         "type": "nominal",
         "scale": {"domain": list(used), "range": list(used.values())},
-        "legend": {"title": None, "columns": max(2, 480 // (22 + 6 * longest))} | legend,
+        "legend": {"title": None, "columns": columns} | legend,
     }
 
 

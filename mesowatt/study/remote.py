@@ -2,12 +2,14 @@
 
 import dataclasses
 import io
+import logging
 import os
 import shutil
 import tempfile
 import warnings
 import zipfile
 from collections.abc import Callable, Sequence
+from concurrent.futures import CancelledError
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -28,6 +30,8 @@ def run_on_dask(
 ) -> None:
     home = home.resolve()
     dask = _distributed()
+    for name in ("distributed", "distributed.client"):
+        logging.getLogger(name).setLevel(logging.CRITICAL)  # their tracebacks repeat what is reported here
     with closing(_connect(dask, address)) as client:
         if not client.nthreads():
             warn(f"the Dask scheduler at {address} has no workers yet; waiting for some")
@@ -42,6 +46,8 @@ def run_on_dask(
             trial = futures.pop(future)
             try:
                 failure, archive = future.result()
+            except CancelledError:
+                failure, archive = "Dask cancelled it, or the scheduler was lost", None
             except Exception as error:  # whatever a worker raised, or its death
                 failure, archive = f"Dask: {type(error).__name__}: {error}", None
             if archive:
@@ -60,6 +66,7 @@ def _distributed() -> Any:
 
 def _connect(dask: Any, address: str) -> Any:
     try:
+        dask.comm.get_address_host_port(address)  # a client that fails on this hangs when it is closed
         return dask.Client(address, timeout=_PATIENCE_S, set_as_default=False)
     except ValueError as error:
         raise InputError(f"--dask {address}: {error}") from None

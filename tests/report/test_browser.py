@@ -80,7 +80,7 @@ def test_hostile_names_are_drawn_as_text(hostile, tmp_path):
 
 def test_a_dense_run_is_drawn_from_bins(tmp_path):
     jobs = [
-        {"name": f"j{n}", "cpu": 1, "ram": 1, "duration": 5 + n % 97 * 1.01, "submit": n} for n in range(5500)
+        {"name": f"j{n}", "cpu": 1, "ram": 1, "duration": 5 + n % 97 * 2.01, "submit": n} for n in range(5500)
     ]
     cluster = {"agents": [{"name": "n", "count": 60, "cpus": 1, "mem": 100, "watts": 100}]}
     write_report([simulate(jobs, cluster, policy="fcfs")], tmp_path / "report.html")
@@ -89,5 +89,6 @@ def test_a_dense_run_is_drawn_from_bins(tmp_path):
 
     assert "<canvas" in charts["gantt"]
     assert "Power, modelled (W)" in texts(charts["power"])
+    assert {"10", "100", "1,000"} <= texts(charts["waits"])
     assert "the band their range" in body
     assert (tmp_path / "report.html").stat().st_size < 3e6

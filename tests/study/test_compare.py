@@ -93,6 +93,15 @@ def test_a_folder_with_the_users_own_results_is_refused(lab):
     assert [(each.name, each.read_text()) for each in (lab / "out").iterdir()] == [("results.csv", "mine")]
 
 
+@pytest.mark.system
+def test_a_dask_address_without_a_port_is_refused_in_one_line(lab, mesowatt):
+    done = mesowatt(*COMPARE, "--dask", "127.0.0.1", status=2)
+
+    assert done.stderr.splitlines()[1:] == [
+        "error: --dask 127.0.0.1: missing port number in address '127.0.0.1'"
+    ]
+
+
 def test_two_comparisons_cannot_share_a_folder_at_once(lab):
     with folder.claimed(lab / "out"), pytest.raises(InputError, match="is comparing runs there"):
         compare()
