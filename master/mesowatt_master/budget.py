@@ -5,15 +5,17 @@ demand, so the agent never draws more than its cap. The highest caps that may be
 the budget: a cap is raised, and a launch let through, only when the cuts that pay for it are confirmed.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from mesowatt_core.cluster import AgentSpec
 from mesowatt_core.messages.common import State
-from mesowatt_core.power import least_supplied
+from mesowatt_core.power import Load
+from mesowatt_core.resources import Resources
 from mesowatt_core.units import FOREVER_US, show_milli
 from mesowatt_master.caps import set_caps
 from mesowatt_master.jobs import Jobs
 from mesowatt_master.records import AgentRecord, Attempt
+from mesowatt_master.shares import Shares
 from mesowatt_master.world import World
 
 
@@ -27,51 +29,17 @@ def problem_with_budget(budget_watts: int, agents: Iterable[AgentSpec]) -> str:
     return ""
 
 
-def share_out(room: int, demands: dict[AgentRecord, int]) -> dict[AgentRecord, int]:
-    """Limits that give every agent the same supply, except that none gets more than it can use."""
-    limits = {agent: least_supplied(demand) for agent, demand in demands.items()}
-    usable = {
-        agent: max(0, min(demand, agent.spec.watts or 0) - limits[agent]) for agent, demand in demands.items()
-    }
-    surplus, demand_left = max(0, room - sum(limits.values())), sum(demands.values())
-    if sum(usable.values()) <= surplus:
-        return {agent: limit + usable[agent] for agent, limit in limits.items()}
-    for agent in sorted(filter(demands.get, demands), key=lambda agent: usable[agent] / demands[agent]):
-        extra = min(usable[agent], surplus * demands[agent] // demand_left)
-        limits[agent] += extra
-        surplus -= extra
-        demand_left -= demands[agent]
-    return limits
-
-
-def with_spare(room: int, limits: dict[AgentRecord, int]) -> dict[AgentRecord, int]:
-    """What no demand needs goes to the busy agents that even a cap above their demand would slow."""
-    spare = room - sum(limits.values())
-    if spare <= 0:
-        return limits
-    wants = {
-        agent: (agent.spec.watts or 0) - limit for agent, limit in limits.items() if _feels_any_cap(agent)
-    }
-    wanted = sum(want for want in wants.values() if want > 0)
-    return limits | {
-        a: limits[a] + min(want, spare * want // wanted) for a, want in wants.items() if want > 0
-    }
-
-
-def _feels_any_cap(agent: AgentRecord) -> bool:
-    """A real machine's demand is only a guess, and a job with bursts asks for more than its mean."""
-    real = agent.link is not None and agent.link.measured
-    return any(real or record.attempt.launch.burst is not None for record in agent.tasks.values())
-
-
 class Budget:
     def __init__(self, world: World, jobs: Jobs, watts: int) -> None:
         self._world = world
         self._jobs = jobs
         self._watts = watts
-        self._headroom = watts - sum(agent.spec.idle_watts for agent in world.agents.values())
-        self._active = dict.fromkeys(world.agents.values())  # all that may have demand or a limit
-        set_caps(world, {agent: agent.spec.idle_watts for agent in self._active if agent.cap_watts is None})
+        agents = world.agents.values()
+        self._headroom = watts - sum(agent.spec.idle_watts for agent in agents)
+        self._shares = Shares()
+        self._away: list[AgentRecord] | None = None
+        self._unmet: dict[AgentRecord, None] = {}  # those whose cap may not yet be what their share is
+        set_caps(world, {agent: agent.spec.idle_watts for agent in agents if agent.cap_watts is None})
 
     def balance(self) -> None:
         while self._balance_once():
@@ -79,54 +47,59 @@ class Budget:
 
     def _balance_once(self) -> bool:
         """Returns whether a launch was refused, which may make room for others."""
-        self._active = {agent: None for agent in self._active if agent.tasks or _bound(agent)}
+        world, jobs, away = self._world, self._jobs, list(self._world.absent)
+        for agent in jobs.vacated if away == self._away else world.agents.values():
+            self._shares.update(agent)
+        self._away = away
         # An agent that cannot be told of a cut keeps its share.
-        room = self._headroom - sum(_bound(agent) for agent in self._active if not agent.available)
-        demands = {agent: agent.load.demand(agent.spec) for agent in self._active if agent.available}
-        admitted, blocked = self._admit(room, demands)
-        self._active |= dict.fromkeys(demands)
-        limits = with_spare(room, share_out(room, demands))
-        caps = {agent: agent.spec.idle_watts + limit for agent, limit in limits.items()}
-        self._move_towards(caps)
+        room = self._headroom - sum(agent.cap_bound - agent.spec.idle_watts for agent in away)
+        admitted, blocked = self._admit(room)
+        self._unmet |= dict.fromkeys(self._shares.share_out(room))
+        self._move_caps()
         for attempt in admitted:
-            if all(record.agent.cap_watts == caps[record.agent] for record in attempt.tasks.values()):
-                del self._jobs.held_back[attempt]
-                self._jobs.dispatch(attempt)
+            if any(record.agent in self._unmet for record in attempt.tasks.values()):
+                self._load(attempt, Load.remove)
             else:
-                _unload(attempt)
+                del jobs.held_back[attempt]
+                jobs.dispatch(attempt)
         if not blocked or admitted or self._may_ease():
             return False
         reason = f"even at the deepest cap it would break the budget of {show_milli(self._watts)} W"
-        self._jobs.end_attempt(blocked, State.UNPLACED, reason)
+        jobs.end_attempt(blocked, State.UNPLACED, reason)
         return True
 
-    def _admit(self, room: int, demands: dict[AgentRecord, int]) -> tuple[list[Attempt], Attempt | None]:
+    def _admit(self, room: int) -> tuple[list[Attempt], Attempt | None]:
         """Add held launches to the demands, in order, while the deepest caps would still fit."""
-        floor = sum(map(least_supplied, demands.values()))
         admitted: list[Attempt] = []
         for attempt in self._jobs.held_back:
-            records = attempt.tasks.values()
-            if not all(record.agent.available for record in records):
-                continue
-            for record in records:
-                record.agent.load.add(record.task.watts, record.task.resources)
-            raised = {record.agent: record.agent.load.demand(record.agent.spec) for record in records}
-            floor += sum(least_supplied(new) - least_supplied(demands.get(a, 0)) for a, new in raised.items())
-            if floor > room:
-                _unload(attempt)
-                return admitted, attempt
-            demands |= raised
-            admitted.append(attempt)
+            if all(record.agent.available for record in attempt.tasks.values()):
+                self._load(attempt, Load.add)
+                if self._shares.floor > room:
+                    self._load(attempt, Load.remove)
+                    return admitted, attempt
+                admitted.append(attempt)
         return admitted, None
 
-    def _move_towards(self, caps: dict[AgentRecord, int]) -> None:
-        slack = self._headroom - sum(map(_bound, self._active))
+    def _load(self, attempt: Attempt, change: Callable[[Load, int | None, Resources], None]) -> None:
+        for record in attempt.tasks.values():
+            change(record.agent.load, record.task.watts, record.task.resources)
+            self._shares.update(record.agent)
+
+    def _move_caps(self) -> None:
+        """Cuts go out at once, and rises as far as confirmed cuts pay for them."""
+        slack = max(0, self._watts - self._world.cap_bounds)
+        wanted, self._unmet = self._unmet, {}
         changes = {}
-        for agent, watts in caps.items():
+        for agent in wanted:
+            watts = agent.spec.idle_watts + self._shares.limits.get(agent, 0)
             cost = max(0, watts - agent.cap_bound)
-            if watts != agent.cap_watts and cost <= max(slack, 0):
+            if watts == agent.cap_watts or not agent.available:
+                continue
+            if cost <= slack:
                 changes[agent] = watts
                 slack -= cost
+            else:
+                self._unmet[agent] = None
         set_caps(self._world, changes)
 
     def _may_ease(self) -> bool:
@@ -134,12 +107,3 @@ class Budget:
         tasks = self._world.tasks.values()
         ending = any(record.attempt.dispatched and record.task.duration_us != FOREVER_US for record in tasks)
         return ending or self._world.awaits_agents
-
-
-def _bound(agent: AgentRecord) -> int:
-    return max(0, agent.cap_bound - agent.spec.idle_watts)
-
-
-def _unload(attempt: Attempt) -> None:
-    for record in attempt.tasks.values():
-        record.agent.load.remove(record.task.watts, record.task.resources)

@@ -15,7 +15,8 @@ def set_caps(world: World, caps: dict[AgentRecord, int]) -> None:
     world.step.events.append(events.CapsRequested(world.t, named))
     by_link: dict[Link, SetCaps] = {}
     for agent, watts in caps.items():
-        agent.cap_watts, agent.cap_bound = watts, max(agent.cap_bound, watts)
+        agent.cap_watts = watts
+        set_bound(world, agent, max(agent.cap_bound, watts))
         if agent.link:
             if agent.link not in by_link:
                 by_link[agent.link] = SetCaps(world.next_serial(), {})
@@ -26,9 +27,14 @@ def set_caps(world: World, caps: dict[AgentRecord, int]) -> None:
 
 def on_cap_applied(world: World, agent: AgentRecord, change: CapChange) -> None:
     if change.serial == agent.cap_serial:
-        agent.cap_bound = change.watts
+        set_bound(world, agent, change.watts)
     at, share = change.at_us / SECOND_US, round(share_of(agent, change.watts), 6)
     world.step.events.append(events.CapApplied(world.t, agent.spec.name, at, share, change.watts / MILLI))
+
+
+def set_bound(world: World, agent: AgentRecord, watts: int) -> None:
+    world.cap_bounds += watts - agent.cap_bound
+    agent.cap_bound = watts
 
 
 def share_of(agent: AgentRecord, watts: int | None) -> float:

@@ -15,6 +15,7 @@ from mesowatt_core.messages.common import Launch, State
 from mesowatt_core.messages.scheduler import Subscribe
 from mesowatt_core.units import micros, milli
 from mesowatt_master.calls import note_given_up, note_unplaced
+from mesowatt_master.caps import set_bound
 from mesowatt_master.instances import Instances
 from mesowatt_master.jobs import Jobs
 from mesowatt_master.lines import agent_from, task_from
@@ -62,7 +63,7 @@ class Replay:
         self._roster.await_return(list(world.agents.values()), world.now_us)
         for agent in world.agents.values():
             agent.last_heard_us = self._away_since_us.get(agent, self._last_line_us)
-            agent.cap_bound = max(self._unconfirmed.get(agent, ()), default=0)
+            set_bound(world, agent, max(self._unconfirmed.get(agent, ()), default=0))
         for agent, launched_us in self._launched_us.items():
             self._instances.adopt(agent, launched_us)
         self._subscriptions.update_sharing()

@@ -26,6 +26,7 @@ class World:
         self.tasks: dict[str, TaskRecord] = {}
         self.finite_tasks = 0  # those of them that will end
         self.abandoned: dict[str, str] = {}  # the host of each task that was given up for lost
+        self.cap_bounds = 0  # the sum of the highest caps that may be in force
         self.serial = 0  # of the last command to agents
         self.timers: list[tuple[int, int, Callable[[], None]]] = []
         self._ticket = count()

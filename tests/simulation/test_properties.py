@@ -83,6 +83,29 @@ def test_the_draw_never_exceeds_a_budget(seed):
     assert ended == sum(entry.get("inst", 1) for entry in workload)
 
 
+def test_on_a_large_cluster_a_budget_is_nearly_all_used_and_few_caps_change():
+    random = Random(0)
+    jobs = [
+        {
+            "name": f"j{n}",
+            "cpu": 1,
+            "ram": 1,
+            "watts": random.randint(20, 30),
+            "duration": random.randint(50, 150),
+        }
+        for n in range(3000)
+    ]
+    agents = [{"name": "n", "count": 250, "cpus": 4, "mem": 4, "watts": 200, "idle_watts": 10}]
+    trace = simulated(jobs, agents, policy="fcfs", capper="budget:watts=17500")  # 15,000 W for about 25,000
+    draws, totals = {}, {}
+    for line in only(trace, events.Power):
+        draws[line.host] = milli(line.watts)
+        totals[line.at] = sum(draws.values())
+        assert totals[line.at] <= 17_500_000
+    assert min(total for at, total in totals.items() if at < 200) >= 17_350_000
+    assert len(only(trace, events.CapApplied)) < 10 * len(jobs)  # sharing afresh each time would give 250
+
+
 def test_the_trace_is_the_same_under_any_hash_seed(mesowatt, tmp_path):
     options = ["-p", "greedy+random", "--capper", "budget:watts=1200", "--fault", "crash:every=90,for=8"]
     for seed in ("1", "2"):

@@ -1,0 +1,88 @@
+"""How a budget's watts above idle are shared among agents by their demand. Amounts are milliwatts."""
+
+import math
+from collections.abc import Iterable
+
+from mesowatt_core.power import least_supplied
+from mesowatt_master.records import AgentRecord
+
+# Sharing out afresh changes every busy agent's cap. With more of them than this, it is put off for as long
+# as no more than this share of the watts goes unused, so that a launch costs the same on any cluster.
+_FEW_AGENTS = 64
+_MOST_UNUSED = 0.01
+
+
+class Shares:
+    """Every agent gets the same supply, except that none gets more than it can use."""
+
+    def __init__(self) -> None:
+        self.limits: dict[AgentRecord, int] = {}  # of the agents that have tasks
+        self.floor = 0  # the sum of the lowest limits that they could have
+        self._demands: dict[AgentRecord, int] = {}
+        self._changed: dict[AgentRecord, None] = {}
+        self._total = 0
+        self._extra_per_watt = math.inf  # what an agent gets above its floor, for each watt of demand
+        self._spare_is_wanted = False
+
+    def update(self, agent: AgentRecord) -> None:
+        """Take in a change of the agent's load, or of whether it is there."""
+        self.floor -= least_supplied(self._demands.pop(agent, 0))
+        if agent.available and agent.tasks:
+            self._demands[agent] = agent.load.demand(agent.spec)
+            self.floor += least_supplied(self._demands[agent])
+        self._changed[agent] = None
+
+    def share_out(self, room: int) -> Iterable[AgentRecord]:
+        """Bring `limits` up to date. Returns the agents whose limit may have changed."""
+        changed, self._changed = self._changed, {}
+        for agent in changed:
+            self._total -= self.limits.pop(agent, 0)
+            if agent in self._demands:
+                self.limits[agent] = self._limit(agent, self._extra_per_watt)
+                self._total += self.limits[agent]
+                self._spare_is_wanted |= _feels_any_cap(agent)
+        leeway = int(room * _MOST_UNUSED) if len(self._demands) > _FEW_AGENTS else 0
+        tight_enough = self._extra_per_watt == math.inf or 0 <= room - self._total < leeway
+        if not changed or (self._total <= room and tight_enough and not self._spare_is_wanted):
+            return changed
+        self._share_afresh(room, leeway // 2)
+        return changed | dict.fromkeys(self.limits)
+
+    def _limit(self, agent: AgentRecord, extra_per_watt: float) -> int:
+        demand = self._demands[agent]
+        floor = least_supplied(demand)
+        usable = max(0, min(demand, agent.spec.watts or 0) - floor)
+        return floor + int(min(usable, extra_per_watt * demand)) if usable else floor
+
+    def _share_afresh(self, room: int, kept_back: int) -> None:
+        demands = self._demands
+        limits = self.limits = {agent: self._limit(agent, math.inf) for agent in demands}
+        self._extra_per_watt = math.inf
+        if sum(limits.values()) > room:
+            surplus, demand_left = max(0, room - kept_back - self.floor), sum(demands.values())
+            usable = {agent: limits[agent] - least_supplied(demands[agent]) for agent in demands}
+            for agent in sorted(
+                filter(demands.get, demands), key=lambda agent: usable[agent] / demands[agent]
+            ):
+                self._extra_per_watt = surplus / demand_left
+                extra = min(usable[agent], surplus * demands[agent] // demand_left)
+                limits[agent] += extra - usable[agent]
+                surplus -= extra
+                demand_left -= demands[agent]
+        self._give_spare(room - kept_back - sum(limits.values()))
+        self._total = sum(limits.values())
+
+    def _give_spare(self, spare: int) -> None:
+        """What no demand needs goes to the agents that even a cap above their demand would slow."""
+        limits = self.limits
+        wants = {a: max(0, (a.spec.watts or 0) - limit) for a, limit in limits.items() if _feels_any_cap(a)}
+        self._spare_is_wanted = bool(wants)
+        if spare > 0 and (wanted := sum(wants.values())):
+            for agent, want in wants.items():
+                limits[agent] += min(want, spare * want // wanted)
+
+
+def _feels_any_cap(agent: AgentRecord) -> bool:
+    """A real machine's demand is only a guess, and a job with bursts asks for more than its mean."""
+    real = agent.link is not None and agent.link.measured
+    return any(real or record.attempt.launch.burst is not None for record in agent.tasks.values())
