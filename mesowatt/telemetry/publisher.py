@@ -17,7 +17,7 @@ from mesowatt_core.messages.local import Sample
 if TYPE_CHECKING:
     from mesowatt_protos.client import Log
 
-MOST_MESSAGES_PER_S = 200  # these two are by the wall clock
+MOST_MESSAGES_PER_S = 125  # these two are by the wall clock
 MOST_SAMPLES_PER_S = 10_000
 SECONDS_KEPT = 8  # for a broker that is slow; beyond that the oldest are dropped
 HOSTS_LISTED = 100  # in a status, since a will holds at most 65,535 bytes

@@ -130,7 +130,7 @@ async def test_both_ends_come_back_after_a_restart_and_nothing_stale_is_sent(ser
 async def test_a_flood_is_cut_to_the_latest_seconds_and_the_sampler_is_told_to_rest(server):
     broker = server.broker()
     async with listening(broker) as hear, Publisher(broker, ["a"], ignore) as publisher:
-        assert {publisher.publish(t * S, [sample("a", t)]) for t in range(1, 101)} == {0.005}
+        assert {publisher.publish(t * S, [sample("a", t)]) for t in range(1, 101)} == {0.008}
         assert [(await hear("/samples"))[1]["t"] for _ in range(8)] == list(range(93, 101))
         assert publisher.publish(S, [sample("a", 1)] * 5000) == 0.5
 
