@@ -54,7 +54,7 @@ def _waits(rows: list[Row], colours: dict[str, str]) -> Chart | None:
     x = quantity("wait_s", "Wait (s)", domain=[0, longest or 1])
     if longest > _LONG_WAIT_S:
         x = quantity("wait_s", "Wait (s, logarithmic)", type="symlog", domain=[0, longest])
-        x["axis"] = {"values": [0, *(10**power for power in range(1, 13))], "format": ",", "tickCount": 13}
+        x["axis"] = {"values": [0, *(10**power for power in range(1, 13))], "format": ",.0f", "tickCount": 13}
     y = quantity("share_of_jobs", "Jobs that waited no longer", PERCENT[0], domain=[0, 1])
     # Each curve rises from the axis, or one whose jobs all waited alike would be a mere point.
     firsts = {row["run"]: row | {"share_of_jobs": 0} for row in reversed(rows)}
