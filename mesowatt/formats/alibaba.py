@@ -22,11 +22,10 @@ _read_gpus = v.count_of(0, limits.GPUS).read
 
 def read_workload(source: Source) -> Workload:
     log = Log(source)
-    lines: dict[str, int] = {}
     unscheduled = 0
     for row in read_table(source, dict.fromkeys((*_POD, "gpu_spec", *_TIMES), ()), _POD):
         with row.blamed():
-            pod = _timed(_read_pod(row, _unique_name(row, "name", lines)), row)
+            pod = _timed(_read_pod(row), row)
         unscheduled += "scheduled_time" in row.table.columns and pod.recorded_wait_us is None
         log.jobs.append(pod)
     if unscheduled:
@@ -41,7 +40,7 @@ def read_cluster(source: Source) -> Cluster:
         with row.blamed():
             if len(specs) >= limits.AGENTS:
                 raise v.Invalid(f"more than the limit of {limits.AGENTS:,} agents")
-            specs.append(_read_node(row, _unique_name(row, "sn", lines), len(specs)))
+            specs.append(_read_node(row, _node_name(row, lines), len(specs)))
     if not specs:
         raise source.error("no nodes")
     unknown = Counter(agent.gpu_model for agent in specs if not agent.device_power)
@@ -52,16 +51,19 @@ def read_cluster(source: Source) -> Cluster:
     return Cluster(agents=tuple(specs), notes=tuple(notes))
 
 
-def _unique_name(row: Row, column: str, lines: dict[str, int]) -> str:
+def _node_name(row: Row, lines: dict[str, int]) -> str:
     row.check_width()
-    with v.within(column):
-        name = v.name(row.text(column))
+    with v.within("sn"):
+        name = v.name(row.text("sn"))
         if lines.setdefault(name, row.line) != row.line:
             raise v.Invalid(f"{v.shown(name)} is a duplicate of line {lines[name]}")
     return name
 
 
-def _read_pod(row: Row, name: str) -> JobSpec:
+def _read_pod(row: Row) -> JobSpec:
+    row.check_width()
+    with v.within("name"):
+        name = v.name(row.text("name"))
     gpus = row.checked("num_gpu", _read_gpus)
     share = row.checked("gpu_milli", v.count_of(1, MILLI).read) if gpus else MILLI
     if gpus > 1 and share < MILLI:

@@ -109,13 +109,15 @@ def _joined_records(source: Source, header: Header) -> Records:
     """Records in which free text may run over several lines."""
     width, free = len(header.titles), free_columns(header)
     id_at = positions(header.titles, {"JobID": ["JobIDRaw"]}).get("JobID", 0)
+    dates = positions(header.titles, dict.fromkeys(("Submit", "Eligible", "Start", "End"), ())).values()
+    dates_from_end = [at - width for at in dates if free and at > free[-1]]
     first_line = 0
     record: list[str] = []
     for number, line in islice(enumerate(source.lines(), 1), header.line, None):
         cells = line.split(header.separator)
         has_id = len(cells) > max(id_at, 1) and bool(_JOB_ID.fullmatch(cells[id_at]))
         if record and free and not (has_id and len(cells) >= width):
-            if len(record) < width:
+            if len(record) < width or _stops_short(record, dates_from_end):
                 record[-1:] = [record[-1] + cells[0][:100], *cells[1:]] if len(cells) > 1 else record[-1:]
                 continue
             if not has_id and free[-1] >= width - 1 - (not header.titles[-1]) and id_at < free[0]:
@@ -127,6 +129,11 @@ def _joined_records(source: Source, header: Header) -> Records:
         first_line, record = number, cells
     if record:
         yield first_line, record
+
+
+def _stops_short(record: list[str], dates_from_end: list[int]) -> bool:
+    """Bars in a command can make up the count of cells before the dates that follow it have come."""
+    return bool(dates_from_end) and not any(_DATE.match(record[at].strip()) for at in dates_from_end)
 
 
 def _headerless_records(source: Source, header: Header) -> Records:

@@ -15,6 +15,7 @@ _SAMPLE_ROWS = 200
 _EARLIEST_EPOCH_S = 10**8  # smaller numbers count from the start of the run
 _SECONDS_IN = {"hours": 3600, "hour": 3600, "timeh": 3600, "minutes": 60, "minute": 60, "timemin": 60}
 _NUMERIC_TIME = re.compile(r"t|ts|s|time(s|stamp.*)?|seconds?|epoch.*|unix.*|" + "|".join(_SECONDS_IN))
+_NOT_THE_START = re.compile(r"^to\b|\b(end|until|updated|created|published|issued)")
 _CLOCK = re.compile(r"\d\d?:\d\d(:\d\d)?( ?[AP]M)?", re.IGNORECASE)
 
 
@@ -30,16 +31,22 @@ def open_series(source: Source) -> Series:
     first = next(iter(table), None)
     if first is None:
         raise source.error("has no rows")
-    for title in table.columns:
+    titles = sorted(table.columns, key=_is_not_the_start)
+    for title in titles:
         cell = _period_start(first.text(title))
         if _is_date(cell):
-            clocks = [other for other in table.columns if _CLOCK.fullmatch(first.text(other))]
+            clocks = [other for other in titles if _CLOCK.fullmatch(first.text(other))]
             return Series(table, (title, *([] if ":" in cell else clocks[:1])), dated=True)
     for title in table.columns:
         if _NUMERIC_TIME.fullmatch(plain(title)) and (found := cells.readings(first.text(title))):
             return Series(table, (title,), dated=min(found.values()) >= _EARLIEST_EPOCH_S)
     cause = f"none of the columns {v.shown(header.titles)} holds dates such as 2025-03-04T08:00:00"
     raise source.error(f"{cause}, or is named time and holds seconds", header.line)
+
+
+def _is_not_the_start(title: str) -> bool:
+    """The end of a row's period, or the time of its publication, serves only if there is nothing else."""
+    return bool(_NOT_THE_START.search(title.casefold().replace("_", " ")))
 
 
 def _find_header(source: Source) -> Header:

@@ -90,8 +90,10 @@ class _Config:
         """The key=value pairs of each line, with its place, through included files."""
         for number, line in _logical_lines(source):
             if not (include := re.fullmatch(r"include\s+(.+)", line, re.IGNORECASE)):
-                pairs = {key.lower(): quoted or bare for key, quoted, bare in _PAIR.findall(line)}
-                yield f"{source.path}: line {number}", pairs
+                place = f"{source.path}: line {number}"
+                with v.in_file(place):
+                    pairs = _read_pairs(line)
+                yield place, pairs
                 continue
             if depth >= limits.NESTING or len(self.included) >= _MOST_FILES:
                 raise source.error("Include: files include each other in a loop, or too many", number)
@@ -171,6 +173,21 @@ def _logical_lines(source: Source) -> Iterator[tuple[int, str]]:
             parts = []
     if parts:
         yield number + 1 - len(parts), "".join(parts).strip()
+
+
+def _read_pairs(line: str) -> Pairs:
+    """Slurm would not start on the slips refused here, and to pass over them would shrink the cluster."""
+    pairs = {key.lower(): quoted or bare for key, quoted, bare in _PAIR.findall(line)}
+    first = next(iter(pairs), "")
+    if first in ("nodename", "partitionname", "nodeset"):
+        # A reason may have lost its closing quote to a comment sign.
+        if stray := _PAIR.sub("", re.sub(r'="[^"]*$', "=", line)).split():
+            raise v.Invalid(f"{v.shown(stray[0])} is not KEY=VALUE; a list has no spaces in it")
+    elif pairs.keys() & map(str.lower, (*_CPU_KEYS, "RealMemory", "Gres")):
+        raise v.Invalid(
+            "describes a node, but does not begin with NodeName= or follow a line that ends in \\"
+        )
+    return pairs
 
 
 def _check_node_line(pairs: Pairs) -> None:

@@ -9,7 +9,7 @@ from mesowatt_core.jobs import JobSpec, Workload
 from mesowatt_core.units import MILLI, SECOND_US
 
 _FIELDS = 18
-_HEADER = re.compile(r";\s*(MaxProcs|MaxNodes|UnixStartTime)\s*:\s*(\d{1,3}(?:,\d{3})+|\d{1,12})\b", re.I)
+_HEADER = re.compile(r";\s*(MaxProcs|MaxNodes|UnixStartTime)\s*:\s*(\d{1,3}(?:[, ]\d{3})+|\d{1,12})\b", re.I)
 
 
 def read_workload(source: Source) -> Workload:
@@ -20,9 +20,10 @@ def read_workload(source: Source) -> Workload:
         fields = line.split()
         if not fields:
             continue
-        if fields[0][0] in ";#" or (processors is None and not fields[0].isdecimal()):
+        is_title = processors is None and not fields[0].isdecimal() and _numbers(fields) is None
+        if fields[0][0] in ";#" or is_title:
             if processors is None and (found := _HEADER.match(line.strip())):
-                header.setdefault(found[1].lower(), int(found[2].replace(",", "")))
+                header.setdefault(found[1].lower(), int(re.sub("[, ]", "", found[2])))
             continue
         if processors is None:
             processors = header.get("maxprocs") or header.get("maxnodes") or 0
@@ -36,7 +37,7 @@ def _read_record(fields: list[str], line: int, processors: int, log: Log) -> Non
     numbers = _numbers(fields)
     if numbers is None:
         return log.skip("unreadable line", line, detail=f"not a record of {_FIELDS} numbers")
-    submit, wait, run, allocated, _, used_kb, requested, limit, requested_kb = numbers
+    submit, wait, run, allocated, used_kb, requested, limit, requested_kb = numbers
     width = requested if requested > 0 else allocated
     if run <= 0:
         return log.skip("no run time", line)
@@ -62,11 +63,11 @@ def _read_record(fields: list[str], line: int, processors: int, log: Log) -> Non
 
 
 def _numbers(fields: list[str]) -> list[float] | None:
-    """Columns 2 to 10."""
-    if len(fields) < _FIELDS:
+    """Columns 2 to 5 and 7 to 10."""
+    if not _FIELDS <= len(fields) < 2 * _FIELDS - 1:  # some logs add columns, but this many are two records
         return None
     try:
-        numbers = list(map(float, fields[1:10]))
+        numbers = list(map(float, fields[1:5] + fields[6:10]))
     except ValueError:
         return None
     # One comparison rules out infinities, NaN and absurd values.

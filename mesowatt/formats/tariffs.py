@@ -19,6 +19,9 @@ from mesowatt_core.errors import InputError, suggestion
 from mesowatt_core.events import Tariff
 
 _LATEST_START_S = 366 * 86400  # a series that begins later than this into the run is of another year
+_OTHER_TITLES = re.compile(
+    r"%|percent|duration|interval|\b(share|renewable|(carbon|co2).?free|(low|zero).?carbon)"
+)
 
 
 class _Quantity(NamedTuple):
@@ -35,7 +38,7 @@ _CARBON = _Quantity(
     "--carbon",
     "--carbon-column",
     "g/kWh",
-    ("intensity|co2|moer", "carbon|emission", "^value$|^actual$"),
+    ("intensity|moer|(/|per) ?[km]wh", "co2", "carbon|emission", "^value$|^actual$"),
     ((r"\bkg", 1000), (r"\blbs?(\b|co2)", 453.59237), (r"\b(t|tonnes?)(\b|co2)", 1e6)),
 )
 _ELECTRICITY = _Quantity(
@@ -151,10 +154,11 @@ def _choose_column(quantity: _Quantity, series: Series, wanted: str | None) -> t
                 f"{quantity.column_option} {wanted!r} names no single column of numbers; {hint}"
             )
         return found[0], []
-    plausible = [title for title in candidates if not re.search("%|percent|duration", _words(title))]
+    plausible = [title for title in candidates if not _OTHER_TITLES.search(_words(title))]
     for pattern in quantity.titles:
         if found := [title for title in plausible if re.search(pattern, _words(title))]:
-            found.sort(key=lambda title: "direct" not in _words(title))  # whatever the order of columns
+            # The direct intensity, whatever the order of the columns.
+            found.sort(key=lambda title: not re.search(r"(?<!in)direct", _words(title)))
             return found[0], found[1:]
     if len(plausible) == 1:
         return plausible[0], []

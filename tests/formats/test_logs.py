@@ -146,7 +146,7 @@ def test_a_five_column_pod_list_has_no_times(write):
 @pytest.mark.parametrize(
     ("row", "cause"),
     [
-        ("a,1,1,0,0,,1,2,1", "name: 'a' is a duplicate of line 2"),
+        (",1,1,0,0,,1,2,1", "name: must not be empty"),
         ("b,-1,1,0,0,,1,2,1", "cpu_milli: must not be negative, but is -1.0"),
         ("b,1,1,2,500,,1,2,1", "gpu_milli: a share cannot span devices, so 2 GPUs need 1000"),
         ("b,1,1,0,0,,1,2,3", "deletion_time is before the pod started"),
@@ -195,3 +195,17 @@ def test_a_moldable_task_has_a_shape_for_each_width_then_the_gpu(write):
 )
 def test_bad_moldable_times_are_refused(write, refusal, content, cause):
     assert refusal(load_workload, write("p.in", content)) == f"p.in: {cause}"
+
+
+def test_a_pod_list_that_was_inflated_with_copies_keeps_them(write):
+    workload = load_workload(write("pods.csv", PODS + "a,1,1,0,0,,1,2,1\n" * 2))
+    assert [job.name for job in workload.jobs] == ["a", "a#2"]
+
+
+def test_no_swf_record_is_lost_in_silence(write):
+    record = "{} 0 0 10 1 {} -1 -1 -1 -1 1 1 1 1 1 1 -1 -1".format
+    lines = ["; MaxProcs: 1 024", record("a1", -1), record(2, "3,5"), record(3, -1) + record(4, -1)]
+    workload = load_workload(write("log.swf", "\n".join(lines)))
+    assert [job.name for job in workload.jobs] == ["a1", "2"]
+    assert workload.skipped == (Skipped(reason="unreadable line", count=1, first_lines=(4,)),)
+    assert workload.cluster.agents[0].cpus == 1_024_000

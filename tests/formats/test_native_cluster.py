@@ -235,3 +235,23 @@ def test_a_bad_price_is_refused_with_its_row(write, refusal, prices, cause):
 def test_a_misspelt_price_column_is_refused(write, refusal):
     path = catalogued(write, "name,cores,mem,on_demand,spott\na,1,4096,1,1\n")
     assert refusal(load_cluster, path) == "prices.csv: line 1: unknown column 'spott'; did you mean 'spot'?"
+
+
+def test_prices_may_name_their_currency(write):
+    rows = "name,cores,mem_gib,On-demand (USD/h),Spot price per hour\na,1,4,$0.096,0.035 $\n"
+    (kind,) = load_cluster(catalogued(write, rows)).elastic.types
+    assert (kind.on_demand, kind.spot) == (0.096, 0.035)
+
+
+@pytest.mark.parametrize(
+    ("rest", "cause"),
+    [
+        ("spot\na,1,4,0.035", "line 2: row 'a': a value is missing"),
+        (
+            "Linux spot minimum\na,1,4,0.096,0.035",
+            "unknown column 'Linux spot minimum'; did you mean 'spot'?",
+        ),
+    ],
+)
+def test_a_spot_price_is_neither_passed_over_nor_taken_for_another(write, refusal, rest, cause):
+    assert cause in refusal(load_cluster, catalogued(write, f"name,cores,mem_gib,on_demand,{rest}"))

@@ -90,3 +90,17 @@ def test_accasim_nodes_are_numbered_in_the_order_of_resources(write):
 def test_an_accasim_count_needs_its_group(write, refusal):
     path = write("s.json", json.dumps({"groups": {"thin": {"core": 1}}, "resources": {"thn": 1}}))
     assert refusal(load_cluster, path) == "s.json: resources: unknown key 'thn'; did you mean 'thin'?"
+
+
+@pytest.mark.parametrize(
+    ("lines", "cause"),
+    [
+        ("NodeName=a1, a2 CPUs=4", "line 2: 'a2' is not KEY=VALUE"),
+        ("NodeName=a CPUs 4", "line 2: 'CPUs' is not KEY=VALUE"),
+        ("NodeName=a\nPartitionName=p Nodes=a, b", "line 3: 'b' is not KEY=VALUE"),
+        ("NodeName=a\n  CPUs=4", "line 3: describes a node, but does not begin with NodeName="),
+        ("NodeNmae=a CPUs=4", "line 2: describes a node, but does not begin with NodeName="),
+    ],
+)
+def test_a_slip_that_would_shrink_a_slurm_cluster_is_refused(write, refusal, lines, cause):
+    assert cause in refusal(load_cluster, write("slurm.conf", f'NodeName=b Reason="see ticket #4"\n{lines}'))

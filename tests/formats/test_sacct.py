@@ -174,3 +174,9 @@ def test_a_log_with_no_usable_job_says_why(write, refusal):
         "sacct.txt: no jobs: all 1 are dropped, the first at line 2: "
         "Submit: 'Ystday 12:00' is not a date such as 2025-03-04T08:00:00"
     )
+
+
+def test_a_command_may_have_both_bars_and_line_breaks(read):
+    workload = read("JobID|NCPUS|SubmitLine", "1|2|a | b | c | d | e\nf | g\nh", "2|4|run")
+    assert [(job.name, job.cpus) for job in workload.jobs] == [("1", 2000), ("2", 4000)]
+    assert not workload.skipped

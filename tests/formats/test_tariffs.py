@@ -114,3 +114,17 @@ def test_a_doubtful_series_is_refused(write, refusal, content, cause):
 @pytest.mark.parametrize("given", ["-5", "nan", "inf"])
 def test_a_bad_constant_is_refused(refusal, given):
     assert refusal(load_tariffs, Options(carbon=given), None).startswith("--carbon: ")
+
+
+@pytest.mark.parametrize(
+    "titles",
+    ["intensity (indirect),intensity (direct)", "carbon_free,value", "co2_total_t,carbon_intensity"],
+)
+def test_a_column_that_only_sounds_like_the_intensity_is_passed_over(write, titles):
+    assert load(carbon=write("c.csv", f"time,{titles}\n0,60,100\n3600,60,200\n")).values == (100, 200)
+
+
+@pytest.mark.parametrize("other", ["end", "to", "updated_at"])
+def test_a_value_holds_from_the_start_of_its_period_whatever_the_order_of_columns(write, other):
+    rows = f"{other},start,value\n2025-03-04 09:00,2025-03-04 08:00,1\n2025-03-04 10:00,2025-03-04 09:00,2\n"
+    assert load(EIGHT, carbon=write("c.csv", rows)).times == (0, 3600)
