@@ -65,6 +65,12 @@ class Database:
         (only,) = self.rows(sql)
         return only
 
+    def columns(self, sql: str) -> dict[str, Any]:
+        """Each column as a numpy array."""
+        self._build_sources(sql)
+        with self._errors():
+            return self._connection.execute(sql).fetchnumpy()
+
     def stream(self, sql: str) -> Rows:
         """Run our own SQL, in which a view follows FROM or JOIN in capitals."""
         self._build_sources(sql)
@@ -123,7 +129,7 @@ class Database:
             statement = f"CREATE TABLE {name} AS {schema.select(view.row, file)}"
         else:
             self._build_sources(view.text)
-            statement = f"CREATE {view.kind} {name} {'' if view.kind == 'macro' else 'AS'} {view.text}"
+            statement = f"CREATE {view.kind} {name} AS {view.text}"
         with self._errors():
             self._connection.execute(statement)
         self._built.add(name)

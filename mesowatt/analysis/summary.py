@@ -72,7 +72,7 @@ def summarize(database: Database) -> dict[str, Any]:
     capacity = database.row(_CAPACITY)
     whole = figures[None]
     summary = whole | {
-        "utilization": _ratio(whole["cpu_seconds"], capacity["cpu_seconds"]),
+        "utilization": _ratio(whole["cpu_seconds"], whole["makespan_s"] and capacity["cpu_seconds"]),
         **_power(database, capacity),
         "budget_watts": started.budget_watts,
         **_costs(database, capacity),
@@ -147,11 +147,13 @@ def _power(database: Database, capacity: Row) -> Row:
     if "unknown" in sources or database.rows("FROM _unmetered"):
         return figures | {"power": "unknown"}
     figures |= database.row(_POWER)
+    if capacity["start"] is not None and capacity["start"] == capacity["end"]:
+        figures["energy_j"] = 0.0
     for seq, tariff in enumerate(database.pieces.read(events.Tariff), 1):
         known = tariff.name in TARIFF_FIGURES and figures["energy_j"] is not None
         if known and covers(tariff, capacity["start"], capacity["end"]):
-            total = database.row(_METERED.format(seq=seq))["total"] / _JOULES_PER_KWH
-            figures[TARIFF_FIGURES[tariff.name]] = total
+            total = database.row(_METERED.format(seq=seq))["total"] or 0
+            figures[TARIFF_FIGURES[tariff.name]] = total / _JOULES_PER_KWH
     return figures | {"power": sources.pop() if len(sources) == 1 else "mixed"}
 
 

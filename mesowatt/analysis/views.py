@@ -8,18 +8,18 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec import Struct
 
-from mesowatt.analysis import costs, gpus, slots
+from mesowatt.analysis import costs, gpus, neighbours, slots
 from mesowatt.analysis.trace import EVENTS
 
 if TYPE_CHECKING:
     from mesowatt.analysis.database import Database
 
-_HEADING = re.compile(r"^-- (table|view|macro) (\w+): (.*)\n", re.MULTILINE)
+_HEADING = re.compile(r"^-- (table|view) (\w+): (.*)\n", re.MULTILINE)
 
 
 class Sql(NamedTuple):
     description: str
-    kind: str  # a `table` is computed once, a `view` at each use; a `macro` is shared by several
+    kind: str  # a `table` is computed once, a `view` at each use
     text: str
 
 
@@ -43,6 +43,11 @@ def catalogue() -> dict[str, Sql | Computed]:
         "hourly_cost": Computed("the bill for each hour", costs.Hour, costs.hourly_cost),
         "best_commitments": Computed(
             "the savings plans that would have cost least", costs.Commitment, costs.best_commitments
+        ),
+        "kind_colocation": Computed(
+            "for each pair of kinds, once, the seconds that pairs of their tasks ran side by side",
+            neighbours.KindPair,
+            neighbours.kind_colocation,
         ),
         "packing": Computed(
             "GPU allocation, fragmentation and power after each arrival", gpus.Sample, gpus.packing

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from mesowatt.analysis.run import Run
 
 _RESOURCES = {"cpus": "CPUs", "mem": "memory", "gpus_touched": "GPUs touched", "gpu_share": "GPU share"}
+_MOST_HOURS_PLANNED = 31 * 24  # the linear program for a year takes half a minute
 _DETAILS = (
     ("Hosts", "hosts", ""),
     ("Power classes", "classes", "WHERE EXISTS (FROM agents WHERE power_class <> '')"),
@@ -54,12 +55,20 @@ def print_details(run: "Run", most: int) -> None:
     for title, view, order in _DETAILS if most else ():
         if view in ("job_costs", "best_commitments") and run.summary["cost"] is None:
             continue
+        if view == "best_commitments" and _slow_to_plan(run):
+            print(f"\n{title} take a while to find: mesowatt query RUN 'FROM {view}'")
+            continue
         rows = run.query(f"FROM {view} {order} LIMIT {most + 1}")
         names = [name for name in rows[0] if any(row[name] not in (None, "") for row in rows)] if rows else []
         if rows:
             print_table(names, [[row[name] for name in names] for row in rows[:most]], title)
         if len(rows) > most:
             print(f"... the rest are in the view {view}")
+
+
+def _slow_to_plan(run: "Run") -> bool:
+    hours = run.query("SELECT count_if(on_demand_cost > 0) AS n FROM hourly_cost")[0]["n"] or 0
+    return hours > _MOST_HOURS_PLANNED
 
 
 def print_table(
@@ -133,7 +142,8 @@ def _power_lines(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
     source = "modelled and measured" if summary["power"] == "mixed" else summary["power"]
     yield "Energy", f"{_amount(energy, 'J', 1)} = {_amount(energy / 3.6e6, 'kWh')} ({source})"
     levels = [name for name in ("mean", "p95", "peak", "budget") if summary[f"{name}_watts"] is not None]
-    yield "Power", ", ".join(f"{name} {_amount(summary[f'{name}_watts'], 'W', 1)}" for name in levels)
+    if levels:
+        yield "Power", ", ".join(f"{name} {_amount(summary[f'{name}_watts'], 'W', 1)}" for name in levels)
     if summary["emissions_g"] is not None:
         yield "Emissions", _amount(summary["emissions_g"], "g CO2e")
     if summary["energy_cost"] is not None:

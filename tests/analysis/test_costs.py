@@ -1,5 +1,6 @@
 from pytest import approx
 
+from mesowatt.cli.tables import print_details
 from tests.analysis.traces import columns
 
 C5 = {"kind": "c5.large", "price": 1.0, "family_plan": 0.4, "cross_family_plan": 0.5}
@@ -89,3 +90,11 @@ def test_the_cross_family_plan_is_best_when_families_take_turns(trace):
 
     assert columns(best, "family", "price_per_hour") == [("c5", 0), ("m5", 0), ("r5", 0), ("*", 0.5)]
     assert best[0]["cost"] == approx(1.5)
+
+
+def test_analyze_leaves_the_best_plans_of_a_long_run_until_asked(trace, capsys):
+    for days, shown in ((1, "cost_without_plans"), (32, "mesowatt query RUN 'FROM best_commitments'")):
+        trace.instance(f"for-{days}", 0, days * 86400, **C5)
+        print_details(trace.run(), 20)
+
+        assert shown in capsys.readouterr().out

@@ -215,3 +215,18 @@ def test_a_planners_makespan_is_set_against_its_bounds(trace):
         "lambda_s": 9,
         "makespan_s": 12,
     }
+
+
+def test_a_span_of_no_length_uses_no_energy(trace):
+    trace.agent("a", watts=100, idle_watts=50)
+    trace.power("a", (0, 50))
+    trace.job("x", "a", 0, 0)
+    summary = trace.run().summary
+
+    assert (summary["makespan_s"], summary["energy_j"], summary["mean_watts"]) == (0, 0, None)
+
+
+def test_a_run_stopped_before_any_arrival_has_no_utilization(trace):
+    trace.agent("a")
+
+    assert trace.run(end=3, reason="until").summary["utilization"] is None

@@ -217,3 +217,15 @@ def test_the_manual_lists_every_event_with_its_fields():
         assert {field.name for field in msgspec.structs.fields(event)} - {"t"} <= set(
             re.findall(r"`(\w+)`", rows[name])
         ), name
+
+
+def test_kinds_stay_side_by_side_through_many_changes_on_several_agents(trace):
+    for host in "ab":
+        trace.agent(host)
+        trace.job(f"long-{host}", host, 0, 1000, kind="long")
+        for n in range(300):
+            trace.job(f"short-{host}{n}", host, 2 * n, 2 * n + 1.5, kind="short")
+
+    assert columns(trace.run().table("kind_colocation"), "kind", "other_kind", "seconds") == [
+        ("long", "short", 900)
+    ]

@@ -85,7 +85,7 @@ WITH launched AS (
 ), crowded AS (
     SELECT agent, sum(until - t) AS busy_s, sum(if(tasks > 1, until - t, 0)) AS shared_s,
         sum(tasks * (until - t)) AS task_seconds, max(tasks) AS max_tasks
-    FROM _concurrency(false) GROUP BY agent
+    FROM _concurrency GROUP BY agent
 ), drawn AS (
     SELECT agent, sum(watts * (until - t)) AS energy_j, max(watts) AS peak_watts
     FROM _power_in_span GROUP BY agent
