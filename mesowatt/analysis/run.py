@@ -64,13 +64,15 @@ class Run:
 
     def check(self) -> None:
         """Audit the trace. Raises a MesowattError that names the first broken invariant."""
-        from mesowatt.analysis.audit import audit
+        from mesowatt.analysis.audit import audit, check_summary
 
         if self._source.is_dir():
             raise InputError(
                 f"{self.folder}: Elektron's logs record no resources or ends, so cannot be audited"
             )
         audit(self._source)
+        if self._source.name == "trace.jsonl" and (stored := self.folder / "summary.json").is_file():
+            check_summary(stored, self.summary)
 
     @cached_property
     def _database(self) -> "Database":

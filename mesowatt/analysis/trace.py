@@ -37,7 +37,8 @@ _decode_head = msgspec.json.Decoder(_Head).decode
 class Trace:
     """A trace file. What it says of torn and unknown lines holds once it has been read through."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, any_start: bool = False) -> None:
+        """With `any_start` the first line may be any event, for a caller that judges that itself."""
         self.path = path
         self.torn_line: int | None = None
         self.unknown_events: set[str] = set()
@@ -49,7 +50,7 @@ class Trace:
             raise InputError(
                 f"{path}: not a Mesowatt trace: " + (f"line 1: {error}" if first else "it is empty")
             ) from None
-        if head.event != "run_started":
+        if head.event not in (EVENTS if any_start else ["run_started"]):
             raise InputError(f"{path}: not a Mesowatt trace: its first line is not a run_started event")
         if head.format_version > FORMAT_VERSION:
             raise InputError(

@@ -68,6 +68,14 @@ DAMAGE = {
     "energy does not add up: a counts 2300 J .* 1600 J": remove(("power", 10)),
     "energy does not add up: a draws 60 W": change("power", 30, watts=60),
     "energy does not add up: .* no power line": remove(*[("power", t) for t in (0, 0, 10, 20, 30)]),
+    "energy does not add up: a ends with no task, but a demand of 70 W": remove(("power", 30)),
+    "lines disagree: the co-located tasks of f.y.1.0": change("task_launched", 10, colocated_count=0),
+    "lines disagree: .* not those that a holds": change("task_launched", 10, colocated=["f.z.1.0"]),
+    "lines disagree: task f.y.1.0 holds 1 cpus, not 2": change("task_launched", 10, cpus=1),
+    "lines disagree: the run starts again": repeat("run_started", 0),
+    "lines disagree: framework f is registered again": repeat("framework_registered", 0),
+    "lines disagree: x is submitted by f, which has not": remove(("framework_registered", 0)),
+    "lines disagree: the trace goes on after": lambda trace: trace.add("run_ended", 31, reason="complete"),
     "line 10: budget exceeded: the cluster draws 150 W at 10": change("run_started", 0, budget_watts=149.9),
 }
 
@@ -91,6 +99,24 @@ def test_a_line_out_of_order_is_named_on_the_command_line(tmp_path, mesowatt):
     assert (
         "line 19: time runs backwards: t falls from 30.0 to 29.0" in mesowatt("check", ".", status=1).stderr
     )
+
+
+def test_a_trace_that_lost_its_first_line_is_broken_rather_than_bad_input(tmp_path, mesowatt):
+    trace = sound(tmp_path)
+    del trace.lines[0]
+    trace.run()
+
+    assert "line 1: time runs backwards" in mesowatt("check", ".", status=1).stderr
+
+
+def test_the_stored_summary_must_have_the_energy_of_the_trace(tmp_path):
+    run = sound(tmp_path).run()
+    (tmp_path / "summary.json").write_text('{"energy_j": 3500}')  # 10 s each at 80, 150 and 120 W
+    run.check()
+    (tmp_path / "summary.json").write_text('{"energy_j": 3400}')
+
+    with pytest.raises(MesowattError, match="energy does not add up: it has 3400 J, and the trace 3500 J"):
+        run.check()
 
 
 def test_a_trace_with_no_end_fails(tmp_path):

@@ -63,6 +63,7 @@ class TraceWriter:
 
     def run(self, end=None, reason="complete"):
         lines = [line | {"t": round(line["t"], 6)} for line in sorted(self.lines, key=lambda line: line["t"])]
+        _name_neighbours(lines)
         if reason:
             lines.append(
                 {"event": "run_ended", "t": lines[-1]["t"] if end is None else end, "reason": reason}
@@ -70,6 +71,16 @@ class TraceWriter:
         text = "".join(json.dumps(line, separators=(",", ":")) + "\n" for line in lines)
         (self.folder / "trace.jsonl").write_text(text, encoding="utf-8")
         return Run(self.folder)
+
+
+def _name_neighbours(lines):
+    hosts = {}
+    for line in lines:
+        if line["event"] == "task_launched":
+            line.setdefault("colocated_count", list(hosts.values()).count(line["host"]))
+            hosts[line["task"]] = line["host"]
+        elif line["event"] == "task_ended":
+            hosts.pop(line["task"], None)
 
 
 def columns(rows, *names):

@@ -3,30 +3,59 @@
 It keeps its own books, from the lines alone, so that a fault in the master's cannot hide here too.
 """
 
+from itertools import chain
+from math import isclose
 from pathlib import Path
+from typing import Any
 
-from mesowatt.analysis.audit.invariants import Broken
+import msgspec
+
+from mesowatt.analysis.audit.agreement import AgreementAudit
+from mesowatt.analysis.audit.invariants import Broken, Invariant
 from mesowatt.analysis.audit.jobs import JobAudit
 from mesowatt.analysis.audit.power import PowerAudit
 from mesowatt.analysis.trace import Trace
 from mesowatt_core import events
-from mesowatt_core.errors import MesowattError
+from mesowatt_core.errors import InputError, MesowattError
 
 _CLOCK_ERROR_S = 0.05  # of wall time, between the clocks of a live run
 
 
+class _Stored(msgspec.Struct):
+    energy_j: float | None = None
+
+
 def audit(path: Path) -> None:
-    lines = Trace(path).events()
+    lines = Trace(path, any_start=True).events()
     line, started = next(lines)
-    assert isinstance(started, events.RunStarted)
-    slack = _CLOCK_ERROR_S * (started.speed or 1) if started.mode == "live" else 0
-    books, power = JobAudit(slack), PowerAudit(started.budget_watts, slack)
     try:
-        for line, event in lines:
+        if not isinstance(started, events.RunStarted):
+            raise Broken(Invariant.TIME, "the trace does not begin with run_started")
+        slack = _CLOCK_ERROR_S * (started.speed or 1) if started.mode == "live" else 0
+        books, power = JobAudit(slack), PowerAudit(started.budget_watts, slack)
+        agreement = AgreementAudit(books.entry_of)
+        for line, event in chain([(1, started)], lines):
             books.see(event)
+            agreement.see(event, line)
             if type(event) in PowerAudit.EVENTS:
                 power.see(event, line)
         power.finish()
         books.finish()
+        agreement.finish()
+        if books.complete and started.mode == "virtual":  # a live run can end before an agent's last news
+            power.check_idle(books.empty_hosts())
     except Broken as broken:
         raise MesowattError(f"{path}, line {broken.line or line}: {broken}") from None
+
+
+def check_summary(file: Path, recomputed: dict[str, Any]) -> None:
+    """The energy that the run wrote down when it ended must still be that of its trace."""
+    try:
+        stored = msgspec.json.decode(file.read_bytes(), type=_Stored).energy_j
+    except msgspec.DecodeError as error:
+        raise InputError(f"{file}: {error}") from None
+    energy = recomputed["energy_j"] or 0
+    if stored is not None and not isclose(stored, energy, rel_tol=1e-9, abs_tol=1e-3):
+        raise MesowattError(
+            f"{file}: {Invariant.ENERGY}: it has {stored:.12g} J, and the trace {energy:.12g} J"
+        )

@@ -13,6 +13,7 @@ class Invariant(StrEnum):
     MISSING_END = "missing end"
     ENERGY = "energy does not add up"
     BUDGET = "budget exceeded"
+    DISAGREE = "lines disagree"
 
 
 class Broken(Exception):

@@ -61,9 +61,10 @@ class JobAudit:
     def __init__(self, slack: float) -> None:
         self._slack = slack
         self._t = 0.0
-        self._run_ended = False
+        self._run_ended = self.complete = False
         self._hosts: dict[str, _Host] = {}
         self._instances: set[str] = set()
+        self._lost_on: set[str] = set()
         self._entries: dict[tuple[str, str, bool], events.JobsSubmitted] = {}
         self._unsettled: Counter[str] = Counter()  # by framework: the jobs that have no outcome yet
         self._removed: set[str] = set()
@@ -96,6 +97,11 @@ class JobAudit:
     def finish(self) -> None:
         if not self._run_ended:
             raise Broken(Invariant.MISSING_END, "the trace stops without run_ended; all before that holds")
+
+    def empty_hosts(self) -> list[str]:
+        """The agents that hold no task, and have none that was given up and may run on."""
+        busy = {task.host for task, _, _ in self._tasks.values()} | self._lost_on
+        return [name for name in self._hosts if name not in busy]
 
     def _on_agent(self, agent: events.AgentRegistered) -> None:
         if agent.host in self._hosts:
@@ -136,7 +142,7 @@ class JobAudit:
         if self._unsettled[framework] < 0:
             raise Broken(Invariant.FINISHED_TWICE, f"with {name}, more jobs have ended than were submitted")
 
-    def _entry_of(self, framework: str, job: str) -> events.JobsSubmitted:
+    def entry_of(self, framework: str, job: str) -> events.JobsSubmitted:
         if entry := self._entries.get((framework, job, False)):
             return entry
         name, _, number = job.rpartition("-")
@@ -146,7 +152,7 @@ class JobAudit:
         raise Broken(Invariant.BEFORE_SUBMISSION, f"job {job} has not been submitted")
 
     def _on_launched(self, task: events.TaskLaunched) -> None:
-        entry = self._entry_of(task.framework, task.job)
+        entry = self.entry_of(task.framework, task.job)
         if task.t + self._slack < (submit := max(entry.submit, task.submit)):
             raise Broken(
                 Invariant.BEFORE_SUBMISSION, f"job {task.job} is launched at {task.t}, not due until {submit}"
@@ -205,6 +211,8 @@ class JobAudit:
         if self._not_ahead(ended) < (task.t if start is None else start):
             raise Broken(Invariant.TIME, f"task {task.task} ends at {ended.at}, before it began")
         attempt.finished += ended.state == "finished"
+        if ended.state == "lost":
+            self._lost_on.add(task.host)
         if host := self._hosts.get(task.host):
             host.give_back(amounts)
 
@@ -221,7 +229,7 @@ class JobAudit:
             attempt.alive = False
 
     def _on_job_ended(self, ended: events.JobEnded) -> None:
-        self._entry_of(ended.framework, ended.job)
+        self.entry_of(ended.framework, ended.job)
         names = self._ended.setdefault(ended.framework, set())
         if ended.job in names:
             raise Broken(Invariant.FINISHED_TWICE, f"job {ended.job} ends again")
@@ -238,8 +246,8 @@ class JobAudit:
             raise Broken(Invariant.MISSING_END, f"job {ended.job} is finished, but not all of its tasks are")
 
     def _on_run_ended(self, ended: events.RunEnded) -> None:
-        self._run_ended = True
-        if ended.reason != "complete":
+        self._run_ended, self.complete = True, ended.reason == "complete"
+        if not self.complete:
             return
         for task, attempt, _ in self._tasks.values():
             if not attempt.endless:

@@ -49,6 +49,15 @@ class PowerAudit:
                 detail = f"the cluster draws {total / 1000:.12g} W at {at}, over {self._budget_watts:.12g} W"
                 raise Broken(Invariant.BUDGET, detail, line)
 
+    def check_idle(self, empty_hosts: list[str]) -> None:
+        """No later count vouches for an agent's last line, so its loss shows only as a demand left over."""
+        for host in empty_hosts:
+            last = self._last.get(host)
+            if last and last.demand > 0 and not last.lost:
+                raise Broken(
+                    Invariant.ENERGY, f"{host} ends with no task, but a demand of {last.demand:.12g} W"
+                )
+
     def _on_power(self, power: events.Power, line: int) -> None:
         agent, last = self._agents.get(power.host), self._last.get(power.host)
         if agent is None:

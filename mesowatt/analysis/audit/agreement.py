@@ -1,0 +1,78 @@
+"""The audit of facts that a trace states twice, which shows a line that was changed, lost or repeated."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any
+
+from mesowatt.analysis.audit.invariants import Broken, Invariant, thousandths
+from mesowatt_core import events
+
+EntryOf = Callable[[str, str], events.JobsSubmitted]
+
+
+class AgreementAudit:
+    """It is judged last, since damage that breaks a rule of the cluster mostly makes lines disagree too."""
+
+    def __init__(self, entry_of: EntryOf) -> None:
+        self._entry_of = entry_of
+        self._first: Broken | None = None
+        self._started = self._ended = False
+        self._frameworks: set[str] = set()
+        self._tasks_on: dict[str, set[str]] = defaultdict(set)
+        self._host_of: dict[str, str] = {}
+        self._handlers: dict[type, Callable[[Any], str | None]] = {
+            events.RunStarted: self._on_run_started,
+            events.RunEnded: self._on_run_ended,
+            events.FrameworkRegistered: self._on_framework,
+            events.JobsSubmitted: self._on_submitted,
+            events.TaskLaunched: self._on_launched,
+            events.TaskEnded: self._on_task_ended,
+        }
+
+    def see(self, event: events.Event, line: int) -> None:
+        if self._first:
+            return
+        if self._ended:
+            self._first = Broken(Invariant.DISAGREE, "the trace goes on after run_ended", line)
+        elif (handler := self._handlers.get(type(event))) and (problem := handler(event)):
+            self._first = Broken(Invariant.DISAGREE, problem, line)
+
+    def finish(self) -> None:
+        if self._first:
+            raise self._first
+
+    def _on_run_started(self, _: events.RunStarted) -> str | None:
+        again, self._started = self._started, True
+        return "the run starts again" if again else None
+
+    def _on_run_ended(self, _: events.RunEnded) -> None:
+        self._ended = True
+
+    def _on_framework(self, joined: events.FrameworkRegistered) -> str | None:
+        if joined.framework in self._frameworks:
+            return f"framework {joined.framework} is registered again"
+        self._frameworks.add(joined.framework)
+        return None
+
+    def _on_submitted(self, entry: events.JobsSubmitted) -> str | None:
+        if entry.framework not in self._frameworks:
+            return f"{entry.name} is submitted by {entry.framework}, which has not registered"
+        return None
+
+    def _on_launched(self, task: events.TaskLaunched) -> str | None:
+        beside = self._tasks_on[task.host]
+        if task.colocated_count != len(beside) or not beside.issuperset(task.colocated):
+            return f"the co-located tasks of {task.task} are not those that {task.host} holds"
+        beside.add(task.task)
+        self._host_of[task.task] = task.host
+        entry = self._entry_of(task.framework, task.job)
+        if task.shape is None:
+            for name, held, asked in (("cpus", task.cpus, entry.cpus), ("mem", task.mem, entry.mem)):
+                if thousandths(held) != thousandths(asked) * task.units:
+                    return (
+                        f"task {task.task} holds {held:.12g} {name}, not {asked * task.units:.12g} as asked"
+                    )
+        return None
+
+    def _on_task_ended(self, ended: events.TaskEnded) -> None:
+        self._tasks_on[self._host_of.pop(ended.task)].remove(ended.task)
