@@ -15,6 +15,7 @@ _GROUPED = {
     ",": re.compile(r"[-+]?[1-9]\d{0,2}([.\s'’]\d{3})+(,\d+)?"),
 }
 _DAY_AND_MONTH = re.compile(r"(\d\d?)([/.-])(\d\d?)\2(\d{4}|\d\d)(?!\d)")
+_UNIX_WITH_FRACTION = re.compile(r"\d{9,10}[.,]\d{1,9}")  # fewer digits may be a spreadsheet's count of days
 _DURATION = re.compile(r"(?:(\d+)(?:-| days?,? ))?(\d+):(\d\d?)(?::(\d\d?))?(?:[.,](\d+))?")
 
 
@@ -50,6 +51,8 @@ def date(cell: str, day_first: bool = False) -> float:
     """Unix time. A date with no zone is read as UTC."""
     if cell.isdecimal() and len(cell) in (*range(12), 13):
         return int(cell) / 1000 if len(cell) == 13 else int(cell)
+    if _UNIX_WITH_FRACTION.fullmatch(cell):
+        return float(cell.replace(",", "."))
     try:
         try:
             moment = datetime.fromisoformat(cell)

@@ -16,7 +16,7 @@ from mesowatt_core.cluster import AgentSpec, Cluster
 from mesowatt_core.resources import scalars
 from mesowatt_core.units import MILLI
 
-_PAIR = re.compile(r'(?<!\S)(\w+)\s*=(?:\s*(?!\w+=)(?:"([^"]*)"|(\S+)))?')
+_PAIR = re.compile(r'(?<!\S)(\w+)\s*=(?:(?:\s++(?!\w+=))?(?:"([^"]*)"|(\S+)))?')
 _HOST_PATTERN = r"(?:[^\[\],\s]|\[[^\[\]]*\])++"
 _RANGE = re.compile(r"\s*(\d{1,18})(?:-(\d{1,18}))?\s*")
 _GRES = re.compile(r"([^:]+)((?::[^:]+)*?)(?::(\d{1,12})([KMGTP]?))?", re.IGNORECASE)

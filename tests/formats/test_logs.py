@@ -209,3 +209,10 @@ def test_no_swf_record_is_lost_in_silence(write):
     assert [job.name for job in workload.jobs] == ["a1", "2"]
     assert workload.skipped == (Skipped(reason="unreadable line", count=1, first_lines=(4,)),)
     assert workload.cluster.agents[0].cpus == 1_024_000
+
+
+def test_unix_times_may_have_a_fraction(write):
+    (job,) = load_workload(
+        write("jobs.csv", JOBS + "1,1,1,1,1650002400.0,1650002410.0,1650002420.5,,\n")
+    ).jobs
+    assert (job.submit_us, job.duration_us) == (0, 10_500_000)

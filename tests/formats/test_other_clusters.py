@@ -104,3 +104,11 @@ def test_an_accasim_count_needs_its_group(write, refusal):
 )
 def test_a_slip_that_would_shrink_a_slurm_cluster_is_refused(write, refusal, lines, cause):
     assert cause in refusal(load_cluster, write("slurm.conf", f'NodeName=b Reason="see ticket #4"\n{lines}'))
+
+
+def test_a_slurm_value_may_itself_hold_equals_signs(write):
+    partition = (
+        "PartitionName=p TRESBillingWeights=CPU=1.0,Mem=0.25G AllowQos= JobDefaults=DefCpuPerGPU=2 Nodes=a"
+    )
+    (agent,) = load_cluster(write("slurm.conf", f"NodeName=a CPUs = 4\n{partition}")).agents
+    assert (agent.cpus, agent.partitions) == (4000, ("p",))

@@ -166,6 +166,7 @@ def test_part_of_a_core_takes_a_whole_one():
             "non-monotone.*rises from 4 s on 1 core to 5 s on 2",
         ),
         ("moldable-1.5", [job("a", {1: 9, 2: 4})], node(), "non-monotone.*work falls from 9 core-seconds"),
+        ("moldable-2", [job("a", {1: 10, 3: 3.32})], node(), "non-monotone.*to 9.96 core-seconds"),
         ("moldable-1.5", [job("a", {2: 4})], node(), "job 'a' has no shape of one core"),
         ("heft", [job("a", {1: 4})], node(count=3), "needs a cluster of one agent.* this has 3 agents"),
         ("heft", [job("a", {1: 4})], node(cpus=0.5), "at least one whole core"),
@@ -181,8 +182,9 @@ def test_what_a_planner_cannot_work_with_is_refused_with_the_cause(policy, jobs,
         simulated(jobs, cluster, policy=policy)
 
 
-def test_perfect_speed_up_is_monotone_although_times_are_rounded():
-    trace = simulated([job("a", {1: 10, 2: 5, 3: 10 / 3})], node(cpus=3), policy="moldable-1.5")
+@pytest.mark.parametrize("third", [10 / 3, 3.333, 3.33])
+def test_perfect_speed_up_is_monotone_although_times_are_rounded(third):
+    trace = simulated([job("a", {1: 10, 2: 5, 3: third})], node(cpus=3), policy="moldable-1.5")
     assert last_end(trace) <= 5
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import pairwise
-from math import ceil
+from math import ceil, gcd
 
 from mesowatt_core.errors import InputError
 from mesowatt_core.jobs import JobSpec
@@ -11,6 +11,8 @@ from mesowatt_framework.capacity import in_shape
 from mesowatt_framework.host import Host
 from mesowatt_framework.policies.planners.problem import Moldable, Way
 from mesowatt_framework.view import View
+
+_COARSEST_ROUNDING_US = 10_000  # so 10 s on one core may be 3.33 s on three
 
 
 def only_agent(view: View) -> Host:
@@ -46,11 +48,12 @@ def _way(job: JobSpec, host: Host, shape: int | None) -> Iterator[Way]:
 
 
 def why_not_monotone(task: Moldable) -> str:
-    """Empty if more cores never take longer nor do less work, but for the rounding of times to microseconds."""
+    """Empty if more cores never take longer nor do less work, but for the rounding of times as written."""
+    last_digit_us = gcd(_COARSEST_ROUNDING_US, *(way.time for way in task.on_cores))
     for fewer, more in pairwise(task.on_cores):
         if more.time > fewer.time:
             return f"its time rises from {_on(fewer, fewer.time, 's')} to {_on(more, more.time, 's')}"
-        if more.work + more.cores < fewer.work:
+        if more.work + more.cores * last_digit_us < fewer.work:
             unit = "core-seconds"
             return f"its work falls from {_on(fewer, fewer.work, unit)} to {_on(more, more.work, unit)}"
     return ""
