@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# An editable install compiles nothing, and where Python may not write bytecode, every process would.
+COMPILE := $(BIN)/python -m compileall -q protos core master agents framework mesowatt
 
 .PHONY: demo test test-system check stubs bench clean
 
@@ -25,6 +27,7 @@ stubs: .venv/installed-dev
 
 bench: .venv/installed
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[bench]"
+	$(COMPILE)
 	$(BIN)/python benchmarks/speed.py
 
 clean:
@@ -35,8 +38,10 @@ $(BIN)/python:
 
 .venv/installed: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable .
+	$(COMPILE)
 	touch $@
 
 .venv/installed-dev: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[dev]"
+	$(COMPILE)
 	touch $@ .venv/installed

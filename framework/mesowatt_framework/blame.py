@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from mesowatt_core.errors import InputError, PolicyError
 
-_OURS = ("mesowatt.", "mesowatt_", "contextlib", "importlib")
+_OURS = ("mesowatt.", "mesowatt_", "contextlib", "dataclasses", "importlib")
 
 
 def blame(what: str, error: BaseException) -> PolicyError:

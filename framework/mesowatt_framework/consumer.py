@@ -6,7 +6,7 @@ from heapq import merge
 from itertools import chain, groupby
 from operator import attrgetter
 
-from mesowatt_core.errors import InputError
+from mesowatt_core.errors import InputError, PolicyError
 from mesowatt_core.jobs import JobSpec
 from mesowatt_core.units import SECOND_US
 from mesowatt_framework.host import Host
@@ -82,7 +82,7 @@ class OfferPolicy(Policy):
             raise InputError("refuse must be zero or more seconds")
 
     def consider(self, offer: Offer) -> None:
-        raise NotImplementedError
+        raise PolicyError("has no method consider(self, offer)")
 
     def schedule(self, view: View) -> None:
         refuse_us = round(self.refuse * SECOND_US)

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import ClassVar
 
 from mesowatt_core.cluster import AgentSpec
+from mesowatt_core.errors import PolicyError
 from mesowatt_core.jobs import JobSpec
 from mesowatt_framework.host import Host
 from mesowatt_framework.pool import Slot, fill
@@ -29,7 +30,7 @@ class Policy:
 
     def schedule(self, view: View) -> None:
         """One pass: called whenever offers, the queue or the running jobs have changed."""
-        raise NotImplementedError
+        raise PolicyError("has no method schedule(self, view)")
 
     def why_unplaced(self, job: JobSpec, view: View) -> str:
         """Why a job that fits the empty cluster was never launched, if the policy can say."""
@@ -49,11 +50,14 @@ class Placement:
 
     def rank(self, job: JobSpec, view: View) -> Iterable[Host]:
         """The agents, best first. Those without room are passed over."""
-        raise NotImplementedError
+        raise PolicyError("has a placement with no method rank(self, job, view)")
 
     def place(self, job: JobSpec, view: View) -> list[Slot] | None:
         """Slots for all of the job's units, or None. It changes nothing: the queue may decide against them."""
-        return fill(job, self.rank(job, view))
+        hosts: Iterable[Host] | None = self.rank(job, view)
+        if hosts is None:
+            raise PolicyError("has a placement whose rank() returned None, not agents")
+        return fill(job, hosts)
 
 
 class QueuePolicy(Policy):

@@ -46,6 +46,7 @@ class Registered(NamedTuple):
         return {name: each for name, each in found.items() if each.kind not in _VARIADIC}
 
 
+_PLAIN = (int, float, str, bool, "int", "float", "str", "bool")
 _VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 _registered: dict[tuple[str, str], Registered] = {}
 
@@ -61,7 +62,7 @@ def register(name: str, *aliases: str) -> Callable[[Class], Class]:
             raise InputError(f"{name!r} must extend Policy, OfferPolicy, QueuePolicy, Placement or Capper")
         maker._summary = maker.__doc__  # type: ignore[attr-defined]  # a dataclass would invent one
         if "__init__" not in vars(maker) and vars(maker).get("__annotations__"):
-            dataclasses.dataclass(kw_only=True, eq=False)(maker)
+            _give_options(maker)
         if not _is_built_in(maker):
             _load_built_ins()
         for each in (name, *aliases):
@@ -74,6 +75,17 @@ def register(name: str, *aliases: str) -> Callable[[Class], Class]:
         return maker
 
     return decorate
+
+
+def _give_options(maker: type) -> None:
+    """Annotated attributes that could not be typed on a command line are the policy's own state."""
+    for name, hint in list(maker.__annotations__.items()):
+        default = vars(maker).get(name, dataclasses.MISSING)
+        if isinstance(default, list | dict | set):
+            setattr(maker, name, dataclasses.field(init=False, default_factory=default.copy))
+        elif default is dataclasses.MISSING and hint not in _PLAIN and not _is_built_in(maker):
+            setattr(maker, name, dataclasses.field(init=False))
+    dataclasses.dataclass(kw_only=True, eq=False)(maker)
 
 
 def everything() -> list[Registered]:

@@ -1,6 +1,8 @@
 """What a policy sees in a pass, and what it can ask for."""
 
 from collections.abc import Sequence
+from math import isfinite
+from operator import index
 from random import Random
 
 from msgspec import Struct
@@ -82,11 +84,13 @@ class View:
         job = entry.job if shape is None else in_shape(entry.job, entry.job.shapes[shape])
         if not entry.pending:
             raise PolicyError(f"asked to launch {job.name!r}, which has no job waiting")
+        if isinstance(where, str):
+            raise PolicyError(f"asked to launch on the name {where!r}: give the Host, view.pool.hosts[name]")
         slots = [(where, job.units, (), ())] if isinstance(where, Host) else where
         tasks, units = [], 0
         for slot in slots:
             tasks.append(self._task(entry, job, *slot))
-            units += slot[1]
+            units += tasks[-1].units
         if units != job.units or (len(tasks) > 1 and len({task.host for task in tasks}) < len(tasks)):
             raise PolicyError(
                 f"asked to launch {entry.next_name!r}, which has {job.units} units, in slots that hold {units}"
@@ -113,19 +117,23 @@ class View:
                 job.image,
                 job.cmd,
                 shape,
-                label,
+                str(label),
             )
         )
         return running
 
     def refuse(self, host: Host, for_us: int) -> None:
         """After this pass, give back what is left of the agent until that time is over or more is free."""
-        self.decisions.refused[host] = for_us
+        if not isinstance(host, Host) or for_us < 0:
+            raise PolicyError(
+                f"asked to refuse {host!r} for {for_us} µs: give a Host of view.pool, and 0 or more"
+            )
+        self.decisions.refused[host] = round(for_us)
 
     def give_up(self, entry: Entry, reason: str) -> None:
         """Declare the entry's waiting jobs unplaced."""
         if entry.pending:
-            self._ledger.unplace(entry, reason)
+            self._ledger.unplace(entry, str(reason))
 
     def kill(self, job: RunningJob) -> None:
         """Stop a job, which then counts as failed."""
@@ -133,6 +141,7 @@ class View:
 
     def wake_at(self, time_us: int) -> None:
         """Ask for a pass at a later time."""
+        time_us = round(time_us)  # `now_us + 5e6` is a float
         if time_us <= self.now_us:
             raise PolicyError(
                 f"asked to be woken at {time_us} µs, which is not after the present {self.now_us}"
@@ -153,7 +162,10 @@ class View:
 
     def record(self, **figures: float) -> None:
         """Put numbers into the trace."""
-        self._ledger.report.figures.update(figures)
+        for name, figure in figures.items():
+            if not isfinite(figure):
+                raise PolicyError(f"asked to record {name}={figure}, which is not a finite number")
+            self._ledger.report.figures[name] = float(figure)
 
     def record_switch(self, policy: str, window: int | None = None) -> None:
         self._ledger.report.switches.append(Switch(policy, window))
@@ -167,6 +179,8 @@ class View:
         devices: tuple[int, ...],
         cores: tuple[int, ...],
     ) -> Task:
+        if type(units) is not int or devices or cores:  # a policy may work in numpy's integers
+            units, devices, cores = index(units), tuple(map(index, devices)), tuple(map(index, cores))
         if not 0 < units <= host.room(job):
             problem = host.why_not(job) if 0 < units <= job.units else f"cannot put {units} units there"
             raise PolicyError(f"asked to launch {entry.next_name!r} on {host.name!r}, but it {problem}")
