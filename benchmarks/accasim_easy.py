@@ -1,6 +1,6 @@
 """Runs AccaSim's EASY on an SWF log, on 100 one-core nodes with per-job output on. speed.py times it.
 
-    python benchmarks/accasim_easy.py LOG.swf FOLDER
+python benchmarks/accasim_easy.py LOG.swf FOLDER
 """
 
 import collections

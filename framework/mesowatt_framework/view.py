@@ -122,7 +122,7 @@ class View:
         )
         return running
 
-    def refuse(self, host: Host, for_us: int) -> None:
+    def refuse(self, host: Host, for_us: float) -> None:
         """After this pass, give back what is left of the agent until that time is over or more is free."""
         if not isinstance(host, Host) or for_us < 0:
             raise PolicyError(
@@ -139,7 +139,7 @@ class View:
         """Stop a job, which then counts as failed."""
         self.decisions.calls.append(Kill(job.name, job.attempt))
 
-    def wake_at(self, time_us: int) -> None:
+    def wake_at(self, time_us: float) -> None:
         """Ask for a pass at a later time."""
         time_us = round(time_us)  # `now_us + 5e6` is a float
         if time_us <= self.now_us:

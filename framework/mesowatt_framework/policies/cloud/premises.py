@@ -132,7 +132,7 @@ class Premises(View):
         self._unwanted.add(self._real(entry))
         self._turned_away(self._real(entry), reason)
 
-    def wake_at(self, time_us: int) -> None:
+    def wake_at(self, time_us: float) -> None:
         self._whole.wake_at(time_us)
 
     def record(self, **figures: float) -> None:
