@@ -74,6 +74,7 @@ def summarize(database: Database) -> dict[str, Any]:
     summary = whole | {
         "utilization": _ratio(whole["cpu_seconds"], whole["makespan_s"] and capacity["cpu_seconds"]),
         **_power(database, capacity),
+        "tariffs": {each.name: each.message for each in database.pieces.read(events.Tariff)},
         "budget_watts": started.budget_watts,
         **_costs(database, capacity),
         "allocation": _allocation(database),

@@ -97,7 +97,7 @@ class Trace:
         """Lines that open as the master writes them need no parsing."""
         by_opening = defaultdict(list)
         for line in lines:
-            by_opening[line[: line.find(b",")]].append(line)
+            by_opening[line.partition(b",")[0]].append(line)
         if by_opening.keys() <= _OPENINGS.keys():
             return {_OPENINGS[opening]: group for opening, group in by_opening.items()}
         groups = defaultdict(list)

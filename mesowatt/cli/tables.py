@@ -148,6 +148,9 @@ def _power_lines(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
         yield "Emissions", _amount(summary["emissions_g"], "g CO2e")
     if summary["energy_cost"] is not None:
         yield "Energy cost", _amount(summary["energy_cost"], decimals=4)
+    for name, label in (("carbon", "Carbon intensity"), ("electricity", "Electricity price")):
+        if how := summary["tariffs"].get(name):
+            yield label, _cell(how)
 
 
 def _resource_lines(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:

@@ -1,6 +1,7 @@
 import pytest
 from pytest import approx
 
+from mesowatt.cli.tables import print_summary
 from mesowatt_core.errors import InputError
 from tests.analysis.traces import TraceWriter, columns
 
@@ -170,6 +171,14 @@ def metered_run(folder, **series):
     trace.add("tariff", 0, name="carbon", **series)
     trace.add("tariff", 0, name="electricity", times=[0], values=[0.25])
     return trace.run()
+
+
+def test_the_summary_says_how_a_series_was_read(tmp_path, capsys):
+    run = metered_run(tmp_path, times=[0], values=[100], message="column 'direct'")
+    print_summary(run)
+
+    assert run.summary["tariffs"] == {"carbon": "column 'direct'", "electricity": ""}
+    assert "Carbon intensity  column 'direct'\n" in capsys.readouterr().out
 
 
 def test_emissions_and_energy_cost_follow_their_series(tmp_path):
