@@ -37,7 +37,8 @@ def cost_of(*arguments: object, repeats: int = 1) -> Cost:
     costs = []
     for _ in range(repeats):
         began = time.perf_counter()
-        process = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL)
+        quiet = subprocess.DEVNULL
+        process = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=quiet, stderr=quiet)
         _, status, used = os.wait4(process.pid, 0)
         if status:
             sys.exit(f"failed: {arguments}")

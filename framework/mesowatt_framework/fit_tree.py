@@ -46,9 +46,9 @@ class FitTree:
     def under(self, limit: Point) -> Iterator[int]:
         """The slots whose point is nowhere above the limit. Points may be raised along the way."""
         a, b, c = limit
-        points, levels = self._points, self._levels
+        points, levels, size = self._points, self._levels, len(self._points)
         slot, depth, last_found = 0, len(levels), -1
-        while slot < len(points):
+        while slot < size:
             if depth:
                 frontier = levels[depth - 1][slot >> _BITS * depth]
                 if frontier is None or (frontier and _reaches(frontier, a, b, c)):
@@ -56,7 +56,7 @@ class FitTree:
                     continue
                 slot += 1 << _BITS * depth
             else:
-                for leaf in range(slot, min(slot + _FAN_OUT, len(points))):
+                for leaf in range(slot, slot + _FAN_OUT) if slot + _FAN_OUT <= size else range(slot, size):
                     point = points[leaf]
                     if point is not None and point[0] <= a and point[1] <= b and point[2] <= c:
                         last_found = leaf
@@ -68,9 +68,9 @@ class FitTree:
                 if last_found < slot - _FAN_OUT:
                     self._tighten(1, (slot >> _BITS) - 1)
             # Climb out of every node that ends here.
-            while depth < len(levels) and (slot >= len(points) or not slot % (_FAN_OUT << _BITS * depth)):
+            while depth < len(levels) and (slot >= size or not slot % (_FAN_OUT << _BITS * depth)):
                 depth += 1
-                node = (min(slot, len(points)) - 1) >> _BITS * depth
+                node = (min(slot, size) - 1) >> _BITS * depth
                 if last_found < node << _BITS * depth:
                     self._tighten(depth, node)
 

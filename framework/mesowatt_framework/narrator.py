@@ -1,6 +1,6 @@
 """Puts a pass into words: the scheduling trace of the framework's log, and --explain."""
 
-from itertools import islice, takewhile
+from itertools import islice
 
 from mesowatt_core.machine import Note, Step
 from mesowatt_core.messages.scheduler import JobUpdate
@@ -55,8 +55,8 @@ class Narrator:
         for part, (host, _) in job.parts.items():
             hosts.append(host.name)
             if len(host.tasks) > 1 and len(colocated) < _MOST_NAMED:
-                earlier = takewhile(job.task_id(part).__ne__, host.tasks)
-                colocated += islice(earlier, _MOST_NAMED - len(colocated))
+                beside, own = list(islice(host.tasks, _MOST_NAMED - len(colocated))), job.task_id(part)
+                colocated += beside[: beside.index(own)] if own in beside else beside
         t = self._view.now_us / SECOND_US
         return {"t": t, "job": job.name, "attempt": job.attempt, "hosts": hosts, "colocated": colocated}
 

@@ -10,21 +10,29 @@ from mesowatt_core.errors import InputError
 from mesowatt_core.events import Event, RunStarted, any_event_type
 from mesowatt_core.version import FORMAT_VERSION
 
+_BATCH = 500  # lines encoded at once, where nobody asks for a flush sooner
+
 
 class TraceWriter:
     """Appends. A live driver calls `flush` before it sends a step's messages."""
 
     def __init__(self, path: Path) -> None:
-        self._file = path.open("ab", buffering=1 << 18)
+        self._file = path.open("ab")
+        self._waiting: list[Event] = []
         self._encode = msgspec.json.Encoder().encode_lines
 
     def write(self, events: Sequence[Event]) -> None:
-        self._file.write(self._encode(events))
+        self._waiting += events
+        if len(self._waiting) >= _BATCH:
+            self.flush()
 
     def flush(self) -> None:
+        waiting, self._waiting = self._waiting, []
+        self._file.write(self._encode(waiting))
         self._file.flush()
 
     def close(self) -> None:
+        self.flush()
         self._file.close()
 
     def __enter__(self) -> "TraceWriter":

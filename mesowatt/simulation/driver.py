@@ -1,6 +1,5 @@
 """Runs an experiment in virtual time."""
 
-import gc
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import count
@@ -65,24 +64,18 @@ class Simulation:
     def run(self) -> Shutdown:
         """Raises what a policy raised, after the trace has been closed with it."""
         kernel = self.kernel
-        # A run makes few cycles and keeps much alive, so the collector's default pace is mostly waste.
-        thresholds = gc.get_threshold()
-        gc.set_threshold(100_000, 50, 1000)
-        try:
-            while not self.outcome:
-                if self.interrupted:
-                    kernel.deliver(self.master, LOCAL, [Interrupt()])
-                if not kernel.run_instant():
-                    self._raise_failure()
-                    kernel.deliver(
-                        self.master, LOCAL, [Interrupt("nothing more can happen, yet the run is not over")]
-                    )
-        finally:
-            gc.set_threshold(*thresholds)
+        master = self.master
+        while not (isinstance(master.machine, Master) and master.machine.outcome):
+            if self.interrupted:
+                kernel.deliver(master, LOCAL, [Interrupt()])
+            if not kernel.run_instant():
+                self._raise_failure()
+                kernel.deliver(master, LOCAL, [Interrupt("nothing more can happen, yet the run is not over")])
+        outcome = master.machine.outcome
         self._raise_failure()
-        if self.outcome.reason == "error":
-            raise MesowattError(self.outcome.message)
-        return self.outcome
+        if outcome.reason == "error":
+            raise MesowattError(outcome.message)
+        return outcome
 
     def _raise_failure(self) -> None:
         for process in self.restarts:

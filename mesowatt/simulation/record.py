@@ -18,6 +18,8 @@ from mesowatt.terminal import warn
 from mesowatt_core.machine import Note
 from mesowatt_master.trace_file import TraceWriter
 
+_LARGE_TRACE = 100 << 20
+
 
 def run_virtual(
     workload: WorkloadLike,
@@ -28,9 +30,11 @@ def run_virtual(
     say: Callable[[str], None] = warn,
 ) -> Run:
     """`say` is given what the user should know before the run. Ctrl-C closes the trace, then goes on up."""
-    folder, interrupted = _simulate(workload, cluster, options, out, force, say)
-    gc.collect()  # the machines' memory is needed for the analysis
-    run = run_folder.finish(folder)
+    with _seldom_collecting():
+        folder, interrupted = _simulate(workload, cluster, options, out, force, say)
+        if (folder / run_folder.TRACE).stat().st_size > _LARGE_TRACE:
+            gc.collect()  # the machines' memory is needed for the analysis
+        run = run_folder.finish(folder)
     if interrupted:
         say(f"interrupted; the run so far is in {folder}")
         raise KeyboardInterrupt
@@ -64,6 +68,17 @@ def _simulate(
         simulation = Simulation(experiment, trace.write, write_notes)
         with _stopping_cleanly(simulation):
             return folder, simulation.run().reason == "interrupted"
+
+
+@contextmanager
+def _seldom_collecting() -> Iterator[None]:
+    """A run makes few cycles and keeps much alive, so the collector's usual pace is mostly waste."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(200_000, 50, 1000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
 
 
 @contextmanager

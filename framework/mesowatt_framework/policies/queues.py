@@ -76,7 +76,10 @@ class Fcfs(Discipline):
         return None
 
     def _still_fits_nowhere(self, head: Entry, view: View) -> bool:
-        if head is self._fits_nowhere and not any(host.room(head.job) for host in view.grown):
+        job = head.job
+        if head is self._fits_nowhere and (
+            job.cpus * job.units > view.pool.free_cpus or not any(host.room(job) for host in view.grown)
+        ):
             return True
         self._fits_nowhere = None
         return False

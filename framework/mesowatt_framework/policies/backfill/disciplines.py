@@ -119,7 +119,7 @@ class Easy(Fcfs):
         if self._reservation is None and not self._fits(job):
             return False
         reservation = self._reservation or self._reserved()
-        estimate_us = least_estimate_us(job)
+        estimate_us = job.estimate_us or least_estimate_us(job)
         if view.now_us + estimate_us <= reservation.shadow_us or reservation.shadow_us == FOREVER_US:
             return self._fits(job)
         if reservation.by_count:
