@@ -50,6 +50,17 @@ class Pump:
         else:
             self.done.set_result(None)
 
+    def soon(self, work: Callable[[], None]) -> None:
+        """Do this after what is already due on the loop. If it raises, the pump stops with its error."""
+
+        def guarded() -> None:
+            try:
+                work()
+            except Exception as error:
+                self.stop(error)
+
+        self._loop.call_soon(guarded)
+
     def alongside(self, work: Coroutine[None, None, None]) -> None:
         """Run this for as long as the pump does. If it raises, the pump stops with its error."""
         task = asyncio.create_task(work)
