@@ -33,7 +33,7 @@ class Cost(NamedTuple):
 
 
 def cost_of(*arguments: object, repeats: int = 1) -> Cost:
-    """Of the fastest of some runs of Python."""
+    """Of the median of some runs of Python."""
     costs = []
     for _ in range(repeats):
         began = time.perf_counter()
@@ -44,7 +44,7 @@ def cost_of(*arguments: object, repeats: int = 1) -> Cost:
             sys.exit(f"failed: {arguments}")
         kilobytes = used.ru_maxrss / (1024 if sys.platform == "darwin" else 1)
         costs.append(Cost(time.perf_counter() - began, used.ru_utime + used.ru_stime, kilobytes / 1024))
-    return min(costs)
+    return sorted(costs)[repeats // 2]
 
 
 def simulate(workload: Any, agents: dict[str, Any] | None, *options: object, repeats: int = 1) -> Cost:

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import Any
 
 import grpc
@@ -15,6 +16,7 @@ from mesowatt_protos.common_pb2 import Header
 
 MOST_WAITING = 200_000  # messages for a peer that is not reading
 FIRST_HEARTBEAT_S = 0.05  # until the master has said how often it wants one
+LAST_WRITE_S = 3.0
 
 
 class Link:
@@ -34,6 +36,7 @@ class Link:
         self._clock = clock
         self._batch = outgoing.new()
         self._due = asyncio.Event()
+        self._writing = asyncio.Lock()
         self._reader: asyncio.Task[None] | None = None
 
     def send(self, messages: Iterable[Message]) -> None:
@@ -55,6 +58,10 @@ class Link:
         tasks = [reader, asyncio.create_task(self._write()), asyncio.create_task(self._beat())]
         try:
             await asyncio.wait([reader])
+            if not reader.cancelled() and isinstance(reader.exception(), ProtocolError):
+                # gRPC cannot send the status that explains it while a write is under way.
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._writing.acquire(), LAST_WRITE_S)
         finally:
             for task in tasks:
                 task.cancel()
@@ -76,7 +83,8 @@ class Link:
                 self._due.clear()
                 batch, self._batch = self._batch, self._outgoing.new()
                 self._fill(batch.header)
-                await self._stream.write(batch)
+                async with self._writing:
+                    await self._stream.write(batch)
         except (grpc.RpcError, grpc.aio.BaseError, asyncio.InvalidStateError):
             return  # the reader learns why the stream ended, and may yet have its last words to read
 

@@ -116,10 +116,11 @@ async def test_a_peer_trusts_only_its_masters_certificate_and_tls_is_not_optiona
 
 async def test_another_protocol_version_is_refused_by_number(master):
     async with channels.dial((await master()).address, OPEN) as channel:
-        call = await say_once(channel, AGENTS, Register("old", [spec("old")]), version=99)
-        with pytest.raises(grpc.aio.AioRpcError, match="protocol version 1, and its peer 99"):
-            while await call.read():
-                pass
+        for _ in range(40):  # the refusal races with the master's first heartbeat
+            call = await say_once(channel, AGENTS, Register("old", [spec("old")]), version=99)
+            with pytest.raises(grpc.aio.AioRpcError, match="protocol version 1, and its peer 99"):
+                while await call.read():
+                    pass
 
 
 async def test_a_second_agent_of_one_name_is_refused(master):

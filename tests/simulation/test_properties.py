@@ -13,8 +13,9 @@ from mesowatt_framework.registry import everything
 from tests.simulation.scenarios import random_agents, random_workload
 from tests.support import only, simulated
 
+BUILT_IN = [each for each in everything() if each.maker.__module__.startswith("mesowatt_framework.")]
 NAMES = {
-    kind: [each.names[0] for each in everything() if each.kind == kind]
+    kind: [each.names[0] for each in BUILT_IN if each.kind == kind]
     for kind in ("policy", "queue", "placement")
 }
 NEED_THEIR_OWN_INPUTS = ("cheapest", "heft", "moldable-2", "moldable-1.5", "moldable-search")
