@@ -12,7 +12,7 @@ import sys
 import tempfile
 from collections import defaultdict
 from pathlib import Path
-from statistics import fmean, median
+from statistics import fmean
 
 from mesowatt import Run, simulate
 from tests.calibration.gpus import held_out_errors
@@ -45,31 +45,39 @@ def command(folder: Path, *arguments: str) -> None:
         sys.exit(done.stderr)
 
 
-def real_makespan(folder: Path, policy: str) -> float:
-    options = ["--cluster", "cluster.toml", "--executor", "process", "-p", policy, "--out", policy, "--force"]
+def real_makespan(folder: Path, policy: str, out: str) -> float:
+    options = ["--cluster", "cluster.toml", "--executor", "process", "-p", policy, "--out", out]
     command(folder, "run", "workload.json", *options)
-    summary = Run(folder / policy).summary
+    summary = Run(folder / out).summary
     assert summary["jobs"]["finished"] == len(WORKLOAD), summary["jobs"]
     return summary["makespan_s"]
 
 
-def real(folder: Path, rounds: str = "3") -> None:
+def real(folder: Path, rounds: str = "6") -> None:
+    """The two policies run by turns, so that both meet the same spells of a noisy machine."""
     (folder / "workload.json").write_text(json.dumps(WORKLOAD))
     (folder / "cluster.toml").write_text(CLUSTER)
-    errors = []
-    for _ in range(int(rounds)):
-        fitted = real_makespan(folder, FITTED_UNDER)
-        measured = real_makespan(folder, PREDICTED)
-        command(folder, "calibrate", FITTED_UNDER, "--out", "fit", "--force")
-        run = simulate(folder / "fit/workload.json", folder / "fit/cluster.toml", policy=PREDICTED)
-        predicted = run.summary["makespan_s"]
-        errors.append(abs(predicted / measured - 1))
-        print(
-            f"{FITTED_UNDER} took {fitted:.2f} s; {PREDICTED} was predicted at {predicted:.2f} s "
-            f"and took {measured:.2f} s: {predicted / measured - 1:+.1%}",
-            flush=True,
-        )
-    print(f"median error {median(errors):.1%}, worst {max(errors):.1%}; the goal is 10%")
+    runs, measured = [], []
+    for number in range(int(rounds)):
+        runs.append(f"{FITTED_UNDER}-{number}")
+        real_makespan(folder, FITTED_UNDER, runs[-1])
+        measured.append(real_makespan(folder, PREDICTED, f"{PREDICTED}-{number}"))
+    for number, makespan in enumerate(measured):
+        print_error(f"round {number + 1} alone", predicted_makespan(folder, [runs[number]]), makespan)
+    print_error(
+        "all rounds, against their mean (the goal is 10%)", predicted_makespan(folder, runs), fmean(measured)
+    )
+
+
+def predicted_makespan(folder: Path, runs: list[str]) -> float:
+    command(folder, "calibrate", *runs, "--out", "fit", "--force")
+    return simulate(folder / "fit/workload.json", folder / "fit/cluster.toml", policy=PREDICTED).summary[
+        "makespan_s"
+    ]
+
+
+def print_error(what: str, predicted: float, measured: float) -> None:
+    print(f"{what}: predicted {predicted:.2f} s, measured {measured:.2f} s: {predicted / measured - 1:+.1%}")
 
 
 def noise(folder: Path, seeds: str = "20") -> None:
