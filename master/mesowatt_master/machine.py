@@ -24,6 +24,8 @@ from mesowatt_master.status import status_of
 from mesowatt_master.subscriptions import Subscriptions
 from mesowatt_master.world import World
 
+_MOST_AGENT_WAITS = 10
+
 
 class Master:
     """A driver steps it until `outcome` is set. Its clock stands at 0 until `started`.
@@ -41,6 +43,7 @@ class Master:
         self._subscriptions = Subscriptions(world, allocator, jobs)
         self._instances = Instances(world, allocator, jobs, self._roster)
         self._budget: Budget | None = None
+        self._idle_since_us: int | None = None  # since when only absent agents have kept the run going
         calls = Calls(world, allocator, jobs)
         self._from_peers: dict[type, Callable[[str, Any], None]] = {
             Register: self._roster.on_register,
@@ -167,7 +170,9 @@ class Master:
         jobs.vacated.clear()
         jobs.flush()
         self._allocator.allocate()
-        if not world.finite_tasks:
+        if world.finite_tasks:
+            self._idle_since_us = None
+        else:
             self._end_or_stall()
 
     def _end_or_stall(self) -> None:
@@ -177,12 +182,17 @@ class Master:
             return
         if any(not agent.tasks for agent in self._instances.alive):
             return  # it is paid for until it times out, and its end may make room for another
+        # Under constant faults some agent is always away, so both waits have a limit.
+        if self._idle_since_us is None:
+            self._idle_since_us = world.now_us
+        idle_since_us = self._idle_since_us
+        patient = world.now_us < idle_since_us + _MOST_AGENT_WAITS * self.config.agent_wait_us
         if not at_work:
-            if all(agent.unreachable for agent in world.absent):
+            if all(agent.unreachable or agent.absent_since_us > idle_since_us for agent in world.absent):
                 gone = [name for name, framework in world.frameworks.items() if framework.ended == "removed"]
                 message = f"framework {gone[0]!r} disconnected and did not come back" if gone else ""
                 self._end("error" if gone else "complete", message)
-        elif not self._allocator.has_more_to_offer and not world.awaits_agents:
+        elif not self._allocator.has_more_to_offer and not (patient and world.awaits_agents):
             for framework in at_work:
                 framework.waiting = False
                 world.tell(framework, wire.Stalled([agent.spec.name for agent in world.absent]))

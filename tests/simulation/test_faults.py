@@ -62,6 +62,15 @@ def test_a_job_that_lost_its_only_agent_does_not_hold_up_the_rest():
     assert (unplaced.name, spans(trace)) == ("j", {"next": ("b", 61, 161)})
 
 
+@pytest.mark.parametrize("units", [1, 60])
+def test_a_run_ends_although_some_agent_is_always_away(units):
+    agents = [{"name": "n", "count": 60, "cpus": 1, "mem": 1}]
+    job = JOB | {"duration": 0.001, "units": units, "submit": 50}
+    trace = simulated([job], agents, fault="crash:every=10,for=10", until=2000)
+    assert trace[-1].reason == "complete"
+    assert len(only(trace, events.JobEnded if units == 1 else events.JobsUnplaced)) == 1
+
+
 @pytest.mark.parametrize(
     ("spec", "cause"),
     [
