@@ -278,6 +278,7 @@ class AgentGroup:
             measured=self._measured,
             hosts_instances=self._hosts_instances,
             restarted=not self._ever_registered,
+            last_seq=self._outbox.last_seq,
         )
         self._step.send(MASTER, register)
 

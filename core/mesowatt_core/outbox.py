@@ -21,17 +21,17 @@ class Outbox(Generic[Report]):
         self._retries = retries
         self.unacknowledged: deque[Report] = deque()
         self.retry_at_us: int | None = None
-        self._last_seq = 0
+        self.last_seq = 0
         self._wait_us = FIRST_RETRY_US
         self._open = False
 
     @property
     def next_seq(self) -> int:
         """The number that the master should expect first on a new stream."""
-        return self._last_seq - len(self.unacknowledged) + 1
+        return self.last_seq - len(self.unacknowledged) + 1
 
     def put(self, report: Report, now_us: int, step: Step) -> None:
-        self._last_seq = report.seq = self._last_seq + 1
+        self.last_seq = report.seq = self.last_seq + 1
         self.unacknowledged.append(report)
         if self._open:
             step.send(MASTER, report)

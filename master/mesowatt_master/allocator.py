@@ -195,7 +195,7 @@ class Allocator:
         """Offer all that is free to a framework that needs to see it whole, if DRF says that it is next."""
         if not waiting:
             return False
-        free = [agent for agent in due | self._passed_over if agent.free and agent.available]
+        free = [agent for agent in self._changed | self._passed_over if agent.free and agent.available]
         rivals = [
             each for each in others if any(agent in due and not _filters(each, agent) for agent in free)
         ]

@@ -188,6 +188,8 @@ class Master:
         idle_since_us = self._idle_since_us
         patient = world.now_us < idle_since_us + _MOST_AGENT_WAITS * self.config.agent_wait_us
         if not at_work:
+            if any(link.next_seq <= link.owed_seq for link in world.links.values()):
+                return  # a group that has just returned has yet to say what it drew
             if all(agent.unreachable or agent.absent_since_us > idle_since_us for agent in world.absent):
                 gone = [name for name, framework in world.frameworks.items() if framework.ended == "removed"]
                 message = f"framework {gone[0]!r} disconnected and did not come back" if gone else ""

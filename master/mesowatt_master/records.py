@@ -20,6 +20,7 @@ class Link:
     next_seq: int
     executor: str
     measured: bool
+    owed_seq: int  # the last of the reports that piled up while it was away
     agents: dict["AgentRecord", None] = field(default_factory=dict)
 
 

@@ -44,7 +44,14 @@ class Roster:
             world.step.send(peer, Refused(problem))
             world.step.log("warning", "agent refused", reason=problem)
             return
-        link = Link(peer, register.incarnation, register.next_seq, register.executor, register.measured)
+        link = Link(
+            peer,
+            register.incarnation,
+            register.next_seq,
+            register.executor,
+            register.measured,
+            register.last_seq,
+        )
         for older in [old for old in world.links.values() if old.incarnation == link.incarnation]:
             self.on_disconnected(older.peer, 0)
         world.links[peer] = link

@@ -26,7 +26,7 @@ _sym_db = _symbol_database.Default()
 from mesowatt_protos import common_pb2 as mesowatt__protos_dot_common__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bmesowatt_protos/agent.proto\x12\x0bmesowatt.v1\x1a\x1cmesowatt_protos/common.proto\"[\n\nAgentCalls\x12#\n\x06header\x18\x01 \x01(\x0b\x32\x13.mesowatt.v1.Header\x12(\n\x08messages\x18\x02 \x03(\x0b\x32\x16.mesowatt.v1.AgentCall\"m\n\tAgentCall\x12)\n\x08register\x18\x01 \x01(\x0b\x32\x15.mesowatt.v1.RegisterH\x00\x12*\n\x06report\x18\x02 \x01(\x0b\x32\x18.mesowatt.v1.AgentReportH\x00\x42\t\n\x07message\"\x80\x02\n\x08Register\x12\x13\n\x0bincarnation\x18\x01 \x01(\t\x12&\n\x06\x61gents\x18\x02 \x03(\x0b\x32\x16.mesowatt.v1.AgentSpec\x12\x15\n\x08next_seq\x18\x03 \x01(\x03H\x00\x88\x01\x01\x12\x0f\n\x07running\x18\x04 \x03(\t\x12\r\n\x05\x65nded\x18\x05 \x03(\t\x12\x15\n\x08\x65xecutor\x18\x06 \x01(\tH\x01\x88\x01\x01\x12\x10\n\x08measured\x18\x07 \x01(\x08\x12\x17\n\x0fhosts_instances\x18\x08 \x01(\x08\x12\x16\n\trestarted\x18\t \x01(\x08H\x02\x88\x01\x01\x42\x0b\n\t_next_seqB\x0b\n\t_executorB\x0c\n\n_restarted\"\x93\x01\n\x0b\x41gentReport\x12\x0b\n\x03seq\x18\x01 \x01(\x03\x12(\n\x07updates\x18\x02 \x03(\x0b\x32\x17.mesowatt.v1.TaskUpdate\x12\'\n\x05power\x18\x03 \x03(\x0b\x32\x18.mesowatt.v1.PowerChange\x12$\n\x04\x63\x61ps\x18\x04 \x03(\x0b\x32\x16.mesowatt.v1.CapChange\"\x87\x01\n\nTaskUpdate\x12\r\n\x05tasks\x18\x01 \x03(\t\x12!\n\x05state\x18\x02 \x01(\x0e\x32\x12.mesowatt.v1.State\x12\r\n\x05\x61t_us\x18\x03 \x01(\x03\x12\x0e\n\x06reason\x18\x04 \x01(\t\x12\x18\n\x0b\x65xit_status\x18\x05 \x01(\x03H\x00\x88\x01\x01\x42\x0e\n\x0c_exit_status\"k\n\x0bPowerChange\x12\x0c\n\x04host\x18\x01 \x01(\t\x12\r\n\x05\x61t_us\x18\x02 \x01(\x03\x12\r\n\x05watts\x18\x03 \x01(\x03\x12\x10\n\x08\x65nergy_j\x18\x04 \x01(\x01\x12\x0e\n\x06\x64\x65mand\x18\x05 \x01(\x03\x12\x0e\n\x06\x61sleep\x18\x06 \x01(\x08\"G\n\tCapChange\x12\x0c\n\x04host\x18\x01 \x01(\t\x12\r\n\x05\x61t_us\x18\x02 \x01(\x03\x12\r\n\x05watts\x18\x03 \x01(\x03\x12\x0e\n\x06serial\x18\x04 \x01(\x03\"]\n\x0b\x41gentEvents\x12#\n\x06header\x18\x01 \x01(\x0b\x32\x13.mesowatt.v1.Header\x12)\n\x08messages\x18\x02 \x03(\x0b\x32\x17.mesowatt.v1.AgentEvent\"\xb5\x03\n\nAgentEvent\x12-\n\nregistered\x18\x01 \x01(\x0b\x32\x17.mesowatt.v1.RegisteredH\x00\x12&\n\x07run_job\x18\x02 \x01(\x0b\x32\x13.mesowatt.v1.RunJobH\x00\x12,\n\nkill_tasks\x18\x03 \x01(\x0b\x32\x16.mesowatt.v1.KillTasksH\x00\x12(\n\x08set_caps\x18\x04 \x01(\x0b\x32\x14.mesowatt.v1.SetCapsH\x00\x12\x30\n\x0c\x61\x64\x64_instance\x18\x05 \x01(\x0b\x32\x18.mesowatt.v1.AddInstanceH\x00\x12\x36\n\x0fremove_instance\x18\x06 \x01(\x0b\x32\x1b.mesowatt.v1.RemoveInstanceH\x00\x12/\n\x0b\x61\x63knowledge\x18\x07 \x01(\x0b\x32\x18.mesowatt.v1.AcknowledgeH\x00\x12\'\n\x07refused\x18\x08 \x01(\x0b\x32\x14.mesowatt.v1.RefusedH\x00\x12)\n\x08shutdown\x18\t \x01(\x0b\x32\x15.mesowatt.v1.ShutdownH\x00\x42\t\n\x07message\"\x1b\n\nRegistered\x12\r\n\x05\x61t_us\x18\x01 \x01(\x03\"\xd5\x01\n\x06RunJob\x12\x0e\n\x06serial\x18\x01 \x01(\x03\x12\x10\n\x08task_ids\x18\x02 \x03(\t\x12 \n\x05tasks\x18\x03 \x03(\x0b\x32\x11.mesowatt.v1.Task\x12\x15\n\x08\x65xponent\x18\x04 \x01(\x01H\x00\x88\x01\x01\x12\x12\n\ncontention\x18\x05 \x01(\x01\x12\r\n\x05image\x18\x06 \x01(\t\x12\x0b\n\x03\x63md\x18\x07 \x01(\t\x12\x12\n\x05\x62urst\x18\x08 \x01(\x01H\x01\x88\x01\x01\x12\x15\n\rnot_before_us\x18\t \x01(\x03\x42\x0b\n\t_exponentB\x08\n\x06_burst\"A\n\tKillTasks\x12\x10\n\x08task_ids\x18\x01 \x03(\t\x12\x15\n\x08grace_us\x18\x02 \x01(\x03H\x00\x88\x01\x01\x42\x0b\n\t_grace_us\"w\n\x07SetCaps\x12\x0e\n\x06serial\x18\x01 \x01(\x03\x12.\n\x05watts\x18\x02 \x03(\x0b\x32\x1f.mesowatt.v1.SetCaps.WattsEntry\x1a,\n\nWattsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x03:\x02\x38\x01\"[\n\x0b\x41\x64\x64Instance\x12%\n\x05\x61gent\x18\x01 \x01(\x0b\x32\x16.mesowatt.v1.AgentSpec\x12\x10\n\x08ready_us\x18\x02 \x01(\x03\x12\x13\n\x0blaunched_us\x18\x03 \x01(\x03\"\x1e\n\x0eRemoveInstance\x12\x0c\n\x04host\x18\x01 \x01(\t2J\n\x06\x41gents\x12@\n\x07\x43onnect\x12\x17.mesowatt.v1.AgentCalls\x1a\x18.mesowatt.v1.AgentEvents(\x01\x30\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bmesowatt_protos/agent.proto\x12\x0bmesowatt.v1\x1a\x1cmesowatt_protos/common.proto\"[\n\nAgentCalls\x12#\n\x06header\x18\x01 \x01(\x0b\x32\x13.mesowatt.v1.Header\x12(\n\x08messages\x18\x02 \x03(\x0b\x32\x16.mesowatt.v1.AgentCall\"m\n\tAgentCall\x12)\n\x08register\x18\x01 \x01(\x0b\x32\x15.mesowatt.v1.RegisterH\x00\x12*\n\x06report\x18\x02 \x01(\x0b\x32\x18.mesowatt.v1.AgentReportH\x00\x42\t\n\x07message\"\x92\x02\n\x08Register\x12\x13\n\x0bincarnation\x18\x01 \x01(\t\x12&\n\x06\x61gents\x18\x02 \x03(\x0b\x32\x16.mesowatt.v1.AgentSpec\x12\x15\n\x08next_seq\x18\x03 \x01(\x03H\x00\x88\x01\x01\x12\x0f\n\x07running\x18\x04 \x03(\t\x12\r\n\x05\x65nded\x18\x05 \x03(\t\x12\x15\n\x08\x65xecutor\x18\x06 \x01(\tH\x01\x88\x01\x01\x12\x10\n\x08measured\x18\x07 \x01(\x08\x12\x17\n\x0fhosts_instances\x18\x08 \x01(\x08\x12\x16\n\trestarted\x18\t \x01(\x08H\x02\x88\x01\x01\x12\x10\n\x08last_seq\x18\n \x01(\x03\x42\x0b\n\t_next_seqB\x0b\n\t_executorB\x0c\n\n_restarted\"\x93\x01\n\x0b\x41gentReport\x12\x0b\n\x03seq\x18\x01 \x01(\x03\x12(\n\x07updates\x18\x02 \x03(\x0b\x32\x17.mesowatt.v1.TaskUpdate\x12\'\n\x05power\x18\x03 \x03(\x0b\x32\x18.mesowatt.v1.PowerChange\x12$\n\x04\x63\x61ps\x18\x04 \x03(\x0b\x32\x16.mesowatt.v1.CapChange\"\x87\x01\n\nTaskUpdate\x12\r\n\x05tasks\x18\x01 \x03(\t\x12!\n\x05state\x18\x02 \x01(\x0e\x32\x12.mesowatt.v1.State\x12\r\n\x05\x61t_us\x18\x03 \x01(\x03\x12\x0e\n\x06reason\x18\x04 \x01(\t\x12\x18\n\x0b\x65xit_status\x18\x05 \x01(\x03H\x00\x88\x01\x01\x42\x0e\n\x0c_exit_status\"k\n\x0bPowerChange\x12\x0c\n\x04host\x18\x01 \x01(\t\x12\r\n\x05\x61t_us\x18\x02 \x01(\x03\x12\r\n\x05watts\x18\x03 \x01(\x03\x12\x10\n\x08\x65nergy_j\x18\x04 \x01(\x01\x12\x0e\n\x06\x64\x65mand\x18\x05 \x01(\x03\x12\x0e\n\x06\x61sleep\x18\x06 \x01(\x08\"G\n\tCapChange\x12\x0c\n\x04host\x18\x01 \x01(\t\x12\r\n\x05\x61t_us\x18\x02 \x01(\x03\x12\r\n\x05watts\x18\x03 \x01(\x03\x12\x0e\n\x06serial\x18\x04 \x01(\x03\"]\n\x0b\x41gentEvents\x12#\n\x06header\x18\x01 \x01(\x0b\x32\x13.mesowatt.v1.Header\x12)\n\x08messages\x18\x02 \x03(\x0b\x32\x17.mesowatt.v1.AgentEvent\"\xb5\x03\n\nAgentEvent\x12-\n\nregistered\x18\x01 \x01(\x0b\x32\x17.mesowatt.v1.RegisteredH\x00\x12&\n\x07run_job\x18\x02 \x01(\x0b\x32\x13.mesowatt.v1.RunJobH\x00\x12,\n\nkill_tasks\x18\x03 \x01(\x0b\x32\x16.mesowatt.v1.KillTasksH\x00\x12(\n\x08set_caps\x18\x04 \x01(\x0b\x32\x14.mesowatt.v1.SetCapsH\x00\x12\x30\n\x0c\x61\x64\x64_instance\x18\x05 \x01(\x0b\x32\x18.mesowatt.v1.AddInstanceH\x00\x12\x36\n\x0fremove_instance\x18\x06 \x01(\x0b\x32\x1b.mesowatt.v1.RemoveInstanceH\x00\x12/\n\x0b\x61\x63knowledge\x18\x07 \x01(\x0b\x32\x18.mesowatt.v1.AcknowledgeH\x00\x12\'\n\x07refused\x18\x08 \x01(\x0b\x32\x14.mesowatt.v1.RefusedH\x00\x12)\n\x08shutdown\x18\t \x01(\x0b\x32\x15.mesowatt.v1.ShutdownH\x00\x42\t\n\x07message\"\x1b\n\nRegistered\x12\r\n\x05\x61t_us\x18\x01 \x01(\x03\"\xd5\x01\n\x06RunJob\x12\x0e\n\x06serial\x18\x01 \x01(\x03\x12\x10\n\x08task_ids\x18\x02 \x03(\t\x12 \n\x05tasks\x18\x03 \x03(\x0b\x32\x11.mesowatt.v1.Task\x12\x15\n\x08\x65xponent\x18\x04 \x01(\x01H\x00\x88\x01\x01\x12\x12\n\ncontention\x18\x05 \x01(\x01\x12\r\n\x05image\x18\x06 \x01(\t\x12\x0b\n\x03\x63md\x18\x07 \x01(\t\x12\x12\n\x05\x62urst\x18\x08 \x01(\x01H\x01\x88\x01\x01\x12\x15\n\rnot_before_us\x18\t \x01(\x03\x42\x0b\n\t_exponentB\x08\n\x06_burst\"A\n\tKillTasks\x12\x10\n\x08task_ids\x18\x01 \x03(\t\x12\x15\n\x08grace_us\x18\x02 \x01(\x03H\x00\x88\x01\x01\x42\x0b\n\t_grace_us\"w\n\x07SetCaps\x12\x0e\n\x06serial\x18\x01 \x01(\x03\x12.\n\x05watts\x18\x02 \x03(\x0b\x32\x1f.mesowatt.v1.SetCaps.WattsEntry\x1a,\n\nWattsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x03:\x02\x38\x01\"[\n\x0b\x41\x64\x64Instance\x12%\n\x05\x61gent\x18\x01 \x01(\x0b\x32\x16.mesowatt.v1.AgentSpec\x12\x10\n\x08ready_us\x18\x02 \x01(\x03\x12\x13\n\x0blaunched_us\x18\x03 \x01(\x03\"\x1e\n\x0eRemoveInstance\x12\x0c\n\x04host\x18\x01 \x01(\t2J\n\x06\x41gents\x12@\n\x07\x43onnect\x12\x17.mesowatt.v1.AgentCalls\x1a\x18.mesowatt.v1.AgentEvents(\x01\x30\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -40,33 +40,33 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_AGENTCALL']._serialized_start=167
   _globals['_AGENTCALL']._serialized_end=276
   _globals['_REGISTER']._serialized_start=279
-  _globals['_REGISTER']._serialized_end=535
-  _globals['_AGENTREPORT']._serialized_start=538
-  _globals['_AGENTREPORT']._serialized_end=685
-  _globals['_TASKUPDATE']._serialized_start=688
-  _globals['_TASKUPDATE']._serialized_end=823
-  _globals['_POWERCHANGE']._serialized_start=825
-  _globals['_POWERCHANGE']._serialized_end=932
-  _globals['_CAPCHANGE']._serialized_start=934
-  _globals['_CAPCHANGE']._serialized_end=1005
-  _globals['_AGENTEVENTS']._serialized_start=1007
-  _globals['_AGENTEVENTS']._serialized_end=1100
-  _globals['_AGENTEVENT']._serialized_start=1103
-  _globals['_AGENTEVENT']._serialized_end=1540
-  _globals['_REGISTERED']._serialized_start=1542
-  _globals['_REGISTERED']._serialized_end=1569
-  _globals['_RUNJOB']._serialized_start=1572
-  _globals['_RUNJOB']._serialized_end=1785
-  _globals['_KILLTASKS']._serialized_start=1787
-  _globals['_KILLTASKS']._serialized_end=1852
-  _globals['_SETCAPS']._serialized_start=1854
-  _globals['_SETCAPS']._serialized_end=1973
-  _globals['_SETCAPS_WATTSENTRY']._serialized_start=1929
-  _globals['_SETCAPS_WATTSENTRY']._serialized_end=1973
-  _globals['_ADDINSTANCE']._serialized_start=1975
-  _globals['_ADDINSTANCE']._serialized_end=2066
-  _globals['_REMOVEINSTANCE']._serialized_start=2068
-  _globals['_REMOVEINSTANCE']._serialized_end=2098
-  _globals['_AGENTS']._serialized_start=2100
-  _globals['_AGENTS']._serialized_end=2174
+  _globals['_REGISTER']._serialized_end=553
+  _globals['_AGENTREPORT']._serialized_start=556
+  _globals['_AGENTREPORT']._serialized_end=703
+  _globals['_TASKUPDATE']._serialized_start=706
+  _globals['_TASKUPDATE']._serialized_end=841
+  _globals['_POWERCHANGE']._serialized_start=843
+  _globals['_POWERCHANGE']._serialized_end=950
+  _globals['_CAPCHANGE']._serialized_start=952
+  _globals['_CAPCHANGE']._serialized_end=1023
+  _globals['_AGENTEVENTS']._serialized_start=1025
+  _globals['_AGENTEVENTS']._serialized_end=1118
+  _globals['_AGENTEVENT']._serialized_start=1121
+  _globals['_AGENTEVENT']._serialized_end=1558
+  _globals['_REGISTERED']._serialized_start=1560
+  _globals['_REGISTERED']._serialized_end=1587
+  _globals['_RUNJOB']._serialized_start=1590
+  _globals['_RUNJOB']._serialized_end=1803
+  _globals['_KILLTASKS']._serialized_start=1805
+  _globals['_KILLTASKS']._serialized_end=1870
+  _globals['_SETCAPS']._serialized_start=1872
+  _globals['_SETCAPS']._serialized_end=1991
+  _globals['_SETCAPS_WATTSENTRY']._serialized_start=1947
+  _globals['_SETCAPS_WATTSENTRY']._serialized_end=1991
+  _globals['_ADDINSTANCE']._serialized_start=1993
+  _globals['_ADDINSTANCE']._serialized_end=2084
+  _globals['_REMOVEINSTANCE']._serialized_start=2086
+  _globals['_REMOVEINSTANCE']._serialized_end=2116
+  _globals['_AGENTS']._serialized_start=2118
+  _globals['_AGENTS']._serialized_end=2192
 # @@protoc_insertion_point(module_scope)

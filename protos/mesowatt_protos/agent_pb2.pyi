@@ -25,7 +25,7 @@ class AgentCall(_message.Message):
     def __init__(self, register: _Optional[_Union[Register, _Mapping]] = ..., report: _Optional[_Union[AgentReport, _Mapping]] = ...) -> None: ...
 
 class Register(_message.Message):
-    __slots__ = ("incarnation", "agents", "next_seq", "running", "ended", "executor", "measured", "hosts_instances", "restarted")
+    __slots__ = ("incarnation", "agents", "next_seq", "running", "ended", "executor", "measured", "hosts_instances", "restarted", "last_seq")
     INCARNATION_FIELD_NUMBER: _ClassVar[int]
     AGENTS_FIELD_NUMBER: _ClassVar[int]
     NEXT_SEQ_FIELD_NUMBER: _ClassVar[int]
@@ -35,6 +35,7 @@ class Register(_message.Message):
     MEASURED_FIELD_NUMBER: _ClassVar[int]
     HOSTS_INSTANCES_FIELD_NUMBER: _ClassVar[int]
     RESTARTED_FIELD_NUMBER: _ClassVar[int]
+    LAST_SEQ_FIELD_NUMBER: _ClassVar[int]
     incarnation: str
     agents: _containers.RepeatedCompositeFieldContainer[_common_pb2.AgentSpec]
     next_seq: int
@@ -44,7 +45,8 @@ class Register(_message.Message):
     measured: bool
     hosts_instances: bool
     restarted: bool
-    def __init__(self, incarnation: _Optional[str] = ..., agents: _Optional[_Iterable[_Union[_common_pb2.AgentSpec, _Mapping]]] = ..., next_seq: _Optional[int] = ..., running: _Optional[_Iterable[str]] = ..., ended: _Optional[_Iterable[str]] = ..., executor: _Optional[str] = ..., measured: _Optional[bool] = ..., hosts_instances: _Optional[bool] = ..., restarted: _Optional[bool] = ...) -> None: ...
+    last_seq: int
+    def __init__(self, incarnation: _Optional[str] = ..., agents: _Optional[_Iterable[_Union[_common_pb2.AgentSpec, _Mapping]]] = ..., next_seq: _Optional[int] = ..., running: _Optional[_Iterable[str]] = ..., ended: _Optional[_Iterable[str]] = ..., executor: _Optional[str] = ..., measured: _Optional[bool] = ..., hosts_instances: _Optional[bool] = ..., restarted: _Optional[bool] = ..., last_seq: _Optional[int] = ...) -> None: ...
 
 class AgentReport(_message.Message):
     __slots__ = ("seq", "updates", "power", "caps")

@@ -24,6 +24,7 @@ class Register(Message):
     measured: bool = False  # power comes from a meter
     hosts_instances: bool = False  # it will take elastic instances
     restarted: bool = True  # it has never been registered
+    last_seq: int = 0  # of the newest report that it has made
 
 
 class TaskUpdate(Struct, gc=False):
