@@ -24,10 +24,12 @@ class Gathering:
         self._groups: dict[str, _Group] = {}
         self._at_us = -1
         self._awaited: set[str] = set()  # empty once that second has been passed on
+        self._outdated: set[str] = set()  # not heard since the broker was away
         self._samples: dict[str, Sample] = {}
 
     def reconnected(self, now_s: float) -> None:
-        """The silence was the broker's, not the agents'."""
+        """The silence was the broker's, not the agents'. But what they last said is too old to act on."""
+        self._outdated = set(self._groups)
         for group in self._groups.values():
             group.heard_s = now_s
 
@@ -35,6 +37,7 @@ class Gathering:
         self._groups.setdefault(name, _Group(now_s)).heard_s = now_s
 
     def offline(self, name: str) -> None:
+        self._outdated.discard(name)
         if group := self._groups.pop(name, None):
             self._silence(group.hosts, group.at_us)
             self._await_no_more(name)
@@ -46,6 +49,7 @@ class Gathering:
             return
         if at_us > self._at_us:
             self._begin(at_us, now_s)
+        self._outdated.discard(name)
         hosts = [sample.host for sample in samples]
         if hosts != group.hosts:
             present = set(hosts)
@@ -56,7 +60,7 @@ class Gathering:
             self._await_no_more(name)
 
     def _begin(self, at_us: int, now_s: float) -> None:
-        if self._awaited:
+        if self._awaited and not self._outdated:
             self._pass_on()
         for name, group in list(self._groups.items()):
             if min(now_s - group.heard_s, (at_us - group.at_us) / SECOND_US) > SILENT_FOR_S:

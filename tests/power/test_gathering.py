@@ -73,3 +73,14 @@ def test_the_brokers_own_absence_silences_nobody(rig):
     rig.hear("a", 61, a=11)
     rig.hear("b", 61, b=21)
     assert rig.out[1:] == [(61, {"a": 11, "b": 21})]
+
+
+def test_after_an_outage_no_second_mixes_fresh_samples_with_old_ones(rig):
+    rig.hear("a", 1, a=150)
+    rig.hear("b", 1, b=70)
+    rig.gathering.reconnected(60)
+    before = len(rig.out)
+    rig.hear("b", 61, b=70)
+    rig.hear("b", 62, b=70)
+    rig.hear("a", 62, a=50)
+    assert rig.out[before:] == [(62, {"a": 50, "b": 70})]
