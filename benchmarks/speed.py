@@ -149,7 +149,7 @@ BENCHMARKS = {
 }
 
 if __name__ == "__main__":
-    print(f"{'Work':36} {'Measured':62} Goal")
+    print(f"{'Work':62} {'Measured':58} Goal")
     for chosen in sys.argv[1:] or BENCHMARKS:
         for work, figure, target, reached in BENCHMARKS[chosen]():
-            print(f"{work:36} {figure:62} {target}{'' if reached else '  MISSED'}", flush=True)
+            print(f"{work:62} {figure:58} {target}{'' if reached else '  MISSED'}", flush=True)
