@@ -170,5 +170,6 @@ def _take(
 def _trace_file(run: Path) -> Path:
     file = run / "trace.jsonl" if run.is_dir() else run
     if not file.exists():
-        raise InputError(f"{run}: not a run: there is no {file.name}")
+        cause = "not a run: there is no trace.jsonl" if run.is_dir() else "no such run folder or trace file"
+        raise InputError(f"{run}: {cause}")
     return file
