@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from mesowatt.formats import load_cluster, load_workload, override_cluster
 from mesowatt.formats.reshape import reshape
 from mesowatt.frameworks_file import FrameworkEntry, read_frameworks
+from mesowatt.logs import check_level, keeps_info
 from mesowatt.options import DEFAULT_DURATION_S, Options
 from mesowatt.plugins import load_plugins
 from mesowatt.simulation.faults import Faults
@@ -29,7 +30,6 @@ WorkloadLike = Path | str | Workload
 ClusterLike = Path | str | Cluster | None
 
 DEFAULT_FRAMEWORK = "main"
-LOG_LEVELS = ("debug", "info", "warning", "error")
 
 
 @dataclasses.dataclass
@@ -69,7 +69,7 @@ class FrameworkPlan:
             retries=options.retries,
             seed=options.seed,
             explain=options.explain,
-            log_schedule=options.log_level in ("debug", "info"),
+            log_schedule=keeps_info(options.log_level),
         )
         if self.capper:
             from mesowatt_framework.cappers.runner import CapperRunner
@@ -183,8 +183,7 @@ def check_options(options: Options) -> None:
             raise InputError(
                 f"--{name.replace('_', '-')} must be {'above 0' if bound else '0 or more'}, not {value}"
             )
-    if options.log_level not in LOG_LEVELS:
-        raise InputError(f"--log-level must be one of {', '.join(LOG_LEVELS)}")
+    check_level(options.log_level)
 
 
 def _plan_for(entry: FrameworkEntry, options: Options) -> FrameworkPlan:

@@ -8,9 +8,20 @@ from typing import Any
 import msgspec
 
 from mesowatt.terminal import printable
+from mesowatt_core.errors import InputError
 from mesowatt_core.machine import Note
 
 _SEVERITY = {"debug": 10, "info": 20, "warning": 30, "error": 40}
+
+
+def check_level(level: str) -> None:
+    if level not in _SEVERITY:
+        raise InputError(f"--log-level must be one of {', '.join(_SEVERITY)}")
+
+
+def keeps_info(level: str) -> bool:
+    """Whether a line for each job or task would be kept, and so is worth making."""
+    return _SEVERITY[level] <= _SEVERITY["info"]
 
 
 class LogFile:

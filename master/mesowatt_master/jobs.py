@@ -137,7 +137,7 @@ class Jobs:
         world, agent, task = self._world, record.agent, record.task
         del world.tasks[record.id], agent.tasks[record.id], record.attempt.tasks[record.part]
         world.finite_tasks -= task.duration_us != FOREVER_US
-        if state is not FINISHED and state is State.LOST:
+        if state is State.LOST:
             world.abandoned[record.id] = agent.spec.name
         if task.cores:
             agent.cores.difference_update(task.cores)

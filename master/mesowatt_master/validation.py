@@ -3,6 +3,7 @@
 import math
 
 from mesowatt_core.messages.common import Launch, State, Task
+from mesowatt_core.units import MILLI
 from mesowatt_master.records import FrameworkRecord, OfferRecord
 
 CLOSED = (State.FINISHED, State.FAILED, State.UNPLACED)  # a job in one of these never runs again
@@ -52,5 +53,5 @@ def _is_sound(task: Task) -> bool:
 
 
 def _cores_are_free(cores: tuple[int, ...], offer: OfferRecord) -> bool:
-    exist = min(cores) >= 0 and max(cores) * 1000 < offer.agent.spec.cpus
+    exist = min(cores) >= 0 and max(cores) * MILLI < offer.agent.spec.cpus
     return exist and len(set(cores)) == len(cores) and offer.agent.cores.isdisjoint(cores)

@@ -15,6 +15,7 @@ from mesowatt.launch.options import ContactOptions
 from mesowatt.launch.plans import GroupPlan
 from mesowatt.launch.process import open_log, reporting, run_loop, stop_when_asked
 from mesowatt.launch.reports import Logged, reporting_failure, send_report
+from mesowatt.logs import keeps_info
 from mesowatt_agents.live.driver import AgentDriver
 from mesowatt_agents.machine import AgentGroup
 from mesowatt_core.errors import InputError
@@ -60,7 +61,7 @@ async def _serve(
         executor=host.executor,
         measured=meter is not None,
         hosts_instances=plan.hosts_instances,
-        log_tasks=plan.log_level in ("debug", "info"),
+        log_tasks=keeps_info(plan.log_level),
     )
     async with AsyncExitStack() as stack:
         publish = None

@@ -12,9 +12,8 @@ from threading import Thread
 from typing import Any, TypeVar
 
 from mesowatt.launch.reports import Connected, send_report
-from mesowatt.logs import Log
+from mesowatt.logs import Log, check_level
 from mesowatt.terminal import warn
-from mesowatt_core.errors import InputError
 from mesowatt_core.machine import Note
 
 Result = TypeVar("Result")
@@ -58,8 +57,7 @@ def stop_when_asked(stop: Callable[[str], None], supervised: bool, last_chance_s
 
 def open_log(path: Path | str | None, level: str, supervised: bool) -> Log:
     """A process with a terminal of its own shows its log there too."""
-    if level not in (levels := ("debug", "info", "warning", "error")):
-        raise InputError(f"--log-level must be one of {', '.join(levels)}")
+    check_level(level)
     log = Log(Path(path) if path else None, level, terminal=None if supervised else level)
     log.install()
     return log

@@ -65,13 +65,12 @@ class Simulation:
         """Raises what a policy raised, after the trace has been closed with it."""
         kernel = self.kernel
         master = self.master
-        while not (isinstance(master.machine, Master) and master.machine.outcome):
+        while not (outcome := self.outcome):
             if self.interrupted:
                 kernel.deliver(master, LOCAL, [Interrupt()])
             if not kernel.run_instant():
                 self._raise_failure()
                 kernel.deliver(master, LOCAL, [Interrupt("nothing more can happen, yet the run is not over")])
-        outcome = master.machine.outcome
         self._raise_failure()
         if outcome.reason == "error":
             raise MesowattError(outcome.message)
