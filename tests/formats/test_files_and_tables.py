@@ -27,7 +27,7 @@ def samples(path):
     "content",
     [
         CLEAN,
-        gzip.compress(CLEAN.encode()),
+        gzip.compress(CLEAN.encode(), mtime=0),  # its bytes are the id, which must be the same in each worker
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\r"),
         CLEAN.replace("\n", "\n,\n\n"),
@@ -79,7 +79,7 @@ def test_durations(write, cell, seconds):
         ('[{"name": "a",}]', "line 1: not valid JSON at column"),
         ("[]".encode("utf-16"), "holds NUL bytes, as UTF-16 and workbooks do"),
         ('[\n{"name": "é"}]'.encode("latin-1"), "line 2: not UTF-8 text"),
-        (gzip.compress(b"[]")[:-5], "cannot be unpacked"),
+        (gzip.compress(b"[]", mtime=0)[:-5], "cannot be unpacked"),
         ("[" * 100_000, "nested more than 64 levels deep"),
         (f"[{'1' * 5000}]", "holds a number of thousands of digits"),
         ("Dear reader", "not a workload in any known format"),
