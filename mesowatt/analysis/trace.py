@@ -5,6 +5,7 @@ from codecs import BOM_UTF8
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack
+from io import BytesIO
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
@@ -86,7 +87,7 @@ class Trace:
                     if name not in files:
                         files[name] = folder / f"{name}.jsonl"
                         outs[name] = stack.enter_context(files[name].open("wb"))
-                    outs[name].write(b"\n".join([*group, b""]))
+                    outs[name].write(b"".join(group))
                     try:
                         last_t = max(last_t, _decode_head(group[-1]).t)
                     except _UNREADABLE:
@@ -107,11 +108,12 @@ class Trace:
         return groups
 
     def _batches(self) -> Iterator[tuple[int, list[bytes]]]:
-        """The lines, some thousands at a time, with the number of the first. A torn last line is left out."""
+        """Whole lines, some thousands at a time, with the number of the first. A torn last line is left out."""
         first = 1
         with self.path.open("rb") as file:
             while block := file.read(2**18) + file.readline(LONGEST_LINE):
-                *lines, rest = block.removeprefix(BOM_UTF8).split(b"\n")
+                lines = BytesIO(block.removeprefix(BOM_UTF8)).readlines()  # several times as fast as `split`
+                rest = lines.pop() if lines and not lines[-1].endswith(b"\n") else b""
                 if len(rest) >= LONGEST_LINE:
                     raise InputError(
                         f"{self.path}, line {first + len(lines)}: longer than {LONGEST_LINE >> 20} MiB"
@@ -119,7 +121,7 @@ class Trace:
                 if rest.strip():
                     try:
                         _decode_head(rest)
-                        lines.append(rest)
+                        lines.append(rest + b"\n")
                     except _UNREADABLE:
                         self.torn_line = first + len(lines)
                 yield first, lines

@@ -1,5 +1,6 @@
 """The entry point: the table of commands, and how errors become exit statuses."""
 
+import gc
 import io
 import os
 import sys
@@ -65,6 +66,7 @@ def _top_level(
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a name may be beyond the terminal's encoding
+    gc.set_threshold(50_000)  # at the usual 700, a tenth of start-up goes on searching imports for garbage
     asked = sys.argv[1:2]
     try:
         build_app(asked if asked and asked[0] in COMMANDS else list(COMMANDS))(prog_name="mesowatt")

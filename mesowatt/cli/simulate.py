@@ -1,5 +1,7 @@
 """`mesowatt simulate`."""
 
+import gc
+
 from mesowatt.cli.options import ClusterOption, ForceOption, OutOption, WorkloadArgument, flags_for
 from mesowatt.options import Options
 
@@ -17,4 +19,5 @@ def simulate(
     from mesowatt.cli.tables import print_summary
     from mesowatt.simulation.record import run_virtual
 
+    gc.freeze()  # or else all that was imported is searched for garbage, after the run and again at exit
     print_summary(run_virtual(workload, cluster, options, out, force))

@@ -47,16 +47,17 @@ def _read_record(fields: list[str], line: int, processors: int, log: Log) -> Non
         return log.skip("wider than the machine", line, width * run)
     if submit < 0:
         return log.skip("no submit time", line, width * run)
-    memory_kb = requested_kb if requested_kb > 0 else max(used_kb, 0)
+    memory_kb = requested_kb if requested_kb > 0 else used_kb
+    duration_us = round(run * SECOND_US)
     job = JobSpec(
         name=fields[0],
         kind=width_kind(width),
         units=int(width),
         cpus=MILLI,
-        mem=int(memory_kb * MILLI // 1024),
+        mem=int(memory_kb * MILLI // 1024) if memory_kb > 0 else 0,
         submit_us=round(submit * SECOND_US),
-        duration_us=round(run * SECOND_US),
-        estimate_us=round(max(limit, run) * SECOND_US),
+        duration_us=duration_us,
+        estimate_us=round(limit * SECOND_US) if limit > run else duration_us,
         recorded_wait_us=round(wait * SECOND_US) if wait >= 0 else None,
     )
     return log.jobs.append(job)

@@ -74,7 +74,7 @@ def _simulate(
 def _seldom_collecting() -> Iterator[None]:
     """A run makes few cycles and keeps much alive, so the collector's usual pace is mostly waste."""
     thresholds = gc.get_threshold()
-    gc.set_threshold(200_000, 50, 1000)
+    gc.set_threshold(2_000_000, 5, 10)
     try:
         yield
     finally:
