@@ -1,7 +1,7 @@
 """Each process's structlog log: JSON lines in a file, and readable lines on a terminal."""
 
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -35,18 +35,17 @@ class LogFile:
         if path:
             path.parent.mkdir(parents=True, exist_ok=True)
         self._file = path.open("ab", buffering=1 << 16 if buffered else 0) if path else None
-        self._least = _SEVERITY[level]
+        self._dropped = {name for name, severity in _SEVERITY.items() if severity < _SEVERITY[level]}
         self._encode = msgspec.json.Encoder(enc_hook=str).encode
 
     def write(self, notes: Iterable[Note]) -> None:
         for note in notes:
-            self.add({"event": note.event, "level": note.level, **note.fields})
-
-    def add(self, line: Mapping[str, Any]) -> None:
-        if self._file and _SEVERITY.get(line["level"], 40) >= self._least:
-            self._file.write(self._encode(line) + b"\n")
-        if line["event"] == "explain":
-            print(f"{line['t']:10.3f} s  {printable(line['text'])}", file=sys.stderr)
+            if self._file and note.level not in self._dropped:
+                self._file.write(
+                    self._encode({"event": note.event, "level": note.level, **note.fields}) + b"\n"
+                )
+            if note.event == "explain":
+                print(f"{note.fields['t']:10.3f} s  {printable(note.fields['text'])}", file=sys.stderr)
 
     def close(self) -> None:
         if self._file:
@@ -81,7 +80,7 @@ class Log:
         self._file.close()
 
     def _render(self, logger: object, level: str, line: dict[str, Any]) -> str:
-        self._file.add(line)
+        self._file.write([Note(line["level"], line["event"], line)])
         if line["event"] != "explain" and _SEVERITY.get(level, 40) >= self._least_shown:
             print(printable(self._console(logger, level, line)), file=sys.stderr)
         return ""

@@ -1,11 +1,10 @@
 """The state machine of a group: the agents of one process, which share a stream to the master."""
 
 from collections.abc import Callable, Iterable, Sequence
-from heapq import heapify, heappop, heappush
-from itertools import count
 from typing import Any
 
 from mesowatt_agents.node import Node, Running
+from mesowatt_agents.timers import Timers
 from mesowatt_core.cluster import AgentSpec
 from mesowatt_core.errors import InputError, MesowattError
 from mesowatt_core.machine import LOCAL, MASTER, Connected, Disconnected, Inbox, Step, earliest
@@ -45,8 +44,7 @@ class AgentGroup:
         self._hosts_instances = hosts_instances
         self._log_tasks = log_tasks
         self._tasks: dict[str, Running] = {}
-        self._timers: list[tuple[int, int, Running | Node]] = []  # an entry whose time has moved is ignored
-        self._ticket = count()
+        self._timers = Timers()
         self._unsettled: dict[Node, None] = {}
         self._outbox: Outbox[wire.AgentReport] = Outbox(retries=not lossless)
         self._report = wire.AgentReport()
@@ -73,8 +71,8 @@ class AgentGroup:
 
     def step(self, now_us: int, inbox: Inbox = ()) -> Step:
         step = self._step = Step()
-        timers, outbox = self._timers, self._outbox
-        if timers and timers[0][0] <= now_us:
+        times_us, outbox = self._timers.times_us, self._outbox
+        if times_us and times_us[0] <= now_us:
             self._advance(now_us)
         self._now_us = now_us
         for _, messages in inbox:
@@ -82,7 +80,7 @@ class AgentGroup:
                 self._handlers[type(message)](message)
         if self._unsettled:
             self._settle()
-            if timers and timers[0][0] <= now_us:
+            if times_us and times_us[0] <= now_us:
                 self._advance(now_us)  # a task may have no duration
         if outbox.retry_at_us is not None:
             outbox.retry_if_due(now_us, step)
@@ -90,9 +88,7 @@ class AgentGroup:
         if report.updates or report.power or report.caps:
             self._report = wire.AgentReport()
             outbox.put(report, now_us, step)
-        while timers and not _is_current(timers[0]):
-            heappop(timers)
-        step.wake_us = timers[0][0] if timers else None
+        step.wake_us = self._timers.next_us()
         if outbox.retry_at_us is not None:
             step.wake_us = earliest(step.wake_us, outbox.retry_at_us)
         return step
@@ -108,47 +104,40 @@ class AgentGroup:
 
     def _advance(self, now_us: int) -> None:
         """Play out what was due, each at its own time, so that a late driver changes no duration."""
-        timers = self._timers
-        while timers and timers[0][0] <= now_us:
-            due_us = self._now_us = timers[0][0]
-            while timers and timers[0][0] == due_us:
-                subject = heappop(timers)[2]
-                if isinstance(subject, Running):
-                    if subject.end_us == due_us and subject.started:
-                        self._end(subject, FINISHED)
-                    elif subject.end_us == due_us:
-                        self._begin(subject)
-                elif subject.timer_us == due_us:
+        times_us = self._timers.times_us
+        while times_us and times_us[0] <= now_us:
+            due_us = self._now_us = times_us[0]
+            for subject in self._timers.pop():
+                if subject.due_us != due_us:
+                    continue
+                if not isinstance(subject, Running):
+                    assert isinstance(subject, Node)
                     self._on_node_timer(subject)
+                elif subject.started:
+                    self._end(subject, FINISHED)
+                else:
+                    self._begin(subject)
             self._settle()
 
     def _settle(self) -> None:
-        now_us, timers = self._now_us, self._timers
+        now_us = self._now_us
         for node in self._unsettled:
-            if not self._emulated:
+            demand = node.load.demand(node.spec) if node.modelled else 0
+            if self._emulated:
+                node.retime(now_us, demand, self._timers)
+            else:
                 node.fresh.clear()
-            elif node.tasks or node.fresh:
-                for running in node.retime(now_us):
-                    heappush(timers, (running.end_us or 0, next(self._ticket), running))
             sleep_after_us = node.spec.sleep_after_us
-            if sleep_after_us is not None and not (node.tasks or node.staged or node.asleep or node.timer_us):
-                self._set_timer(node, max(now_us, node.ready_us) + sleep_after_us)
-            if node.modelled and (change := node.modelled_change(now_us)):
+            if sleep_after_us is not None and not (node.tasks or node.staged or node.asleep or node.due_us):
+                self._timers.add(node, max(now_us, node.ready_us) + sleep_after_us)
+            if node.modelled and (change := node.modelled_change(now_us, demand)):
                 self._report.power.append(change)
             if self.changed is not None:
                 self.changed[node.spec.name] = None
         self._unsettled.clear()
-        if len(timers) > 4 * (len(self._tasks) + len(self.nodes)) + 1000:
-            timers[:] = filter(_is_current, timers)
-            heapify(timers)
-
-    def _set_timer(self, node: Node, time_us: int) -> None:
-        if node.timer_us != time_us:
-            node.timer_us = time_us
-            heappush(self._timers, (time_us, next(self._ticket), node))
 
     def _on_node_timer(self, node: Node) -> None:
-        node.timer_us = None
+        node.due_us = None
         idle = not (node.tasks or node.staged)
         sleep_after_us = node.spec.sleep_after_us
         node.asleep = idle and sleep_after_us is not None and self._now_us >= node.ready_us + sleep_after_us
@@ -160,31 +149,38 @@ class AgentGroup:
         if job.serial <= self._last_serial:
             return
         self._last_serial = job.serial
+        nodes, now_us = self.nodes, self._now_us
         ready_us = job.not_before_us  # a job's tasks start together, once all its agents have booted or woken
-        for task_id, task in zip(job.task_ids, job.tasks, strict=True):
-            node = self.nodes[task.host]
-            self._tasks[task_id] = node.staged[task_id] = Running(task_id, task, job, node)
-            self._unsettled[node] = node.timer_us = None
+        for task in job.tasks:
+            node = nodes[task.host]
+            self._unsettled[node] = node.due_us = None
             if node.asleep:
-                node.asleep, node.ready_us = False, self._now_us + node.spec.wake_time_us
+                node.asleep, node.ready_us = False, now_us + node.spec.wake_time_us
             if node.ready_us > ready_us:
                 ready_us = node.ready_us
-        for running in map(self._tasks.__getitem__, job.task_ids):
-            if ready_us > self._now_us:
-                running.end_us = ready_us  # the end of its wait
-                heappush(self._timers, (ready_us, next(self._ticket), running))
+        for part, task in enumerate(job.tasks):
+            running = Running(job.task_ids[part], task, job, nodes[task.host])
+            self._tasks[running.id] = running
+            if self._emulated and ready_us <= now_us:
+                self._start(running)
             else:
-                self._begin(running)
+                self._stage(running, ready_us)
+
+    def _stage(self, running: Running, ready_us: int) -> None:
+        running.node.staged[running.id] = running
+        if ready_us > self._now_us:
+            self._timers.add(running, ready_us)
+        else:
+            self._begin(running)
 
     def _begin(self, running: Running) -> None:
-        running.end_us = None
+        running.due_us = None
         if self._emulated:
             self._start(running)
         else:
             self._step.send(LOCAL, Spawn(running.id, running.task, running.job.image, running.job.cmd))
 
     def _start(self, running: Running) -> None:
-        del running.node.staged[running.id]
         running.node.start(running)
         self._tell(running, RUNNING)
 
@@ -196,9 +192,13 @@ class AgentGroup:
     def _tell(self, running: Running, state: State, reason: str = "", exit_status: int | None = None) -> None:
         self._unsettled[running.node] = None
         updates = self._report.updates
-        last = updates[-1] if updates else None
-        alike = last and last.state is state and last.at_us == self._now_us
-        if last and alike and last.reason == reason and last.exit_status == exit_status:
+        if (
+            updates
+            and (last := updates[-1]).state is state
+            and last.at_us == self._now_us
+            and last.reason == reason
+            and last.exit_status == exit_status
+        ):
             last.tasks.append(running.id)
         else:
             updates.append(wire.TaskUpdate([running.id], state, self._now_us, reason, exit_status))
@@ -209,7 +209,7 @@ class AgentGroup:
     def _on_kill(self, kill: wire.KillTasks) -> None:
         processes = []
         for running in filter(None, map(self._tasks.get, kill.task_ids)):
-            if self._emulated or running.end_us is not None:
+            if self._emulated or running.due_us is not None:
                 self._end(running, State.KILLED, "" if running.started else "killed during launch")
             else:
                 running.killed = True
@@ -234,7 +234,7 @@ class AgentGroup:
         self._last_serial = caps.serial
         for host, watts in caps.watts.items():
             node = self.nodes[host]
-            node.cap_watts = watts
+            node.limit = watts - node.spec.idle_watts
             self._unsettled[node] = None
             self._report.caps.append(wire.CapChange(host, self._now_us, watts, caps.serial))
         if self._measured:
@@ -256,7 +256,7 @@ class AgentGroup:
             for running in (*node.tasks.values(), *node.staged.values()):
                 del self._tasks[running.id]
                 node.stop(running)
-            node.timer_us = None
+            node.due_us = None
             self._unsettled.pop(node, None)
             if self.changed is not None:
                 self.changed[removed.host] = None
@@ -304,8 +304,3 @@ class AgentGroup:
 
     def _on_shutdown(self, shutdown: Shutdown) -> None:
         self.outcome = shutdown
-
-
-def _is_current(timer: tuple[int, int, Running | Node]) -> bool:
-    time_us, _, subject = timer
-    return time_us == (subject.end_us if isinstance(subject, Running) else subject.timer_us)

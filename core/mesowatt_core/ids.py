@@ -1,7 +1,6 @@
 """Names are free text. These make them safe as task ids, file names and topic levels."""
 
 import re
-from functools import lru_cache
 from hashlib import sha256
 from urllib.parse import quote
 
@@ -19,9 +18,6 @@ def escape(name: str) -> str:
     return f"{escaped[: _LONGEST - 33]}~{sha256(name.encode()).hexdigest()[:32]}"
 
 
-_escape_often = lru_cache(escape)
-
-
-def attempt_id(framework: str, job: str, attempt: int) -> str:
+def attempt_id(escaped_framework: str, job: str, attempt: int) -> str:
     """The id of a task is this, a dot, and the number of its part."""
-    return f"{_escape_often(framework)}.{escape(job)}.{attempt}"
+    return f"{escaped_framework}.{job if _is_plain(job) else escape(job)}.{attempt}"

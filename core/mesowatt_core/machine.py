@@ -14,11 +14,6 @@ LOCAL = "local"  # the driver itself: its executor, power meter, telemetry and s
 class Message(Struct, gc=False):
     """Anything that goes into or out of a state machine. A receiver never changes one."""
 
-    @property
-    def can_wait(self) -> bool:
-        """Whether its receiver would do nothing about it, so that it may go in with the next step's news."""
-        return False
-
 
 class Connected(Message):
     """From an agent's or framework's driver: a new stream to the master is open."""
@@ -57,7 +52,10 @@ class Step(Struct):
     wake_us: int | None = None  # when to step again if nothing comes in; replaces any earlier wish
 
     def send(self, peer: str, message: Message) -> None:
-        self.messages.setdefault(peer, []).append(message)
+        if peer in self.messages:
+            self.messages[peer].append(message)
+        else:
+            self.messages[peer] = [message]
 
     def log(self, level: str, event: str, **fields: Any) -> None:
         self.notes.append(Note(level, event, fields))

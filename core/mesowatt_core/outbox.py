@@ -1,6 +1,5 @@
 """Numbered reports that are kept, and sent again, until the master acknowledges them."""
 
-from collections import deque
 from typing import Generic, TypeVar
 
 from mesowatt_core.machine import MASTER, Step
@@ -19,7 +18,7 @@ class Outbox(Generic[Report]):
 
     def __init__(self, retries: bool = True) -> None:
         self._retries = retries
-        self.unacknowledged: deque[Report] = deque()
+        self.unacknowledged: list[Report] = []
         self.retry_at_us: int | None = None
         self.last_seq = 0
         self._wait_us = FIRST_RETRY_US
@@ -42,8 +41,7 @@ class Outbox(Generic[Report]):
         waiting = self.unacknowledged
         if not waiting or waiting[0].seq > seq:
             return  # retries make repeated acknowledgements normal
-        while waiting and waiting[0].seq <= seq:
-            waiting.popleft()
+        del waiting[: seq - waiting[0].seq + 1]
         self._wait_us = FIRST_RETRY_US
         self.retry_at_us = now_us + FIRST_RETRY_US if waiting and self._retries else None
 

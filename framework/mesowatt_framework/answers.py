@@ -22,27 +22,29 @@ class Answers:
             self._pool.release(host)
 
     def send(self, decisions: Decisions, step: Step) -> None:
-        pool, refused = self._pool, decisions.refused
         if decisions.launches:
-            self._accepts += 1
-            accept = Accept(self._accepts, [], decisions.launches)
-            refusals = {refused.get(host) for host in decisions.used} if refused else {None}
-            refuse_us = refusals.pop() if len(refusals) == 1 else None
-            if refuse_us is None:
-                accept.keep = True
-            else:
-                accept.refuse_us = refuse_us
-            for host in decisions.used:
-                accept.offer_ids += pool.keep(host) if accept.keep else pool.release(host)
-            step.send(MASTER, accept)
-        declines: dict[int, list[int]] = {}
-        for host, for_us in refused.items():
-            if host.offers:
-                declines.setdefault(for_us, []).extend(pool.release(host))
-        for for_us, offer_ids in declines.items():
-            step.send(MASTER, Decline(offer_ids, for_us))
+            step.send(MASTER, self._accept(decisions))
+        if decisions.refused:
+            declines: dict[int, list[int]] = {}
+            for host, for_us in decisions.refused.items():
+                if host.offers:
+                    declines.setdefault(for_us, []).extend(self._pool.release(host))
+            for for_us, offer_ids in declines.items():
+                step.send(MASTER, Decline(offer_ids, for_us))
         for call in decisions.calls:
             step.send(MASTER, call)
+
+    def _accept(self, decisions: Decisions) -> Accept:
+        """It refuses what is left only if the policy refused every agent that it used, and for one time."""
+        self._accepts += 1
+        refusals = set(map(decisions.refused.get, decisions.used)) if decisions.refused else ()
+        refuse_us = next(iter(refusals)) if len(refusals) == 1 else None
+        offer_ids = []
+        for host in decisions.used:
+            offer_ids += self._pool.keep(host) if refuse_us is None else self._pool.release(host)
+        if refuse_us is None:
+            return Accept(self._accepts, offer_ids, decisions.launches, keep=True)
+        return Accept(self._accepts, offer_ids, decisions.launches, refuse_us=refuse_us)
 
     def share(self, step: Step, has_queue: bool, wants_another_look: bool) -> None:
         """Alone, a framework holds its offers. Beside others it hands them back, and asks again when it has cause."""

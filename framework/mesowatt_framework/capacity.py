@@ -35,8 +35,14 @@ class Capacity:
 
     def why_never(self, job: JobSpec) -> str:
         """Empty if the job fits the empty cluster, in any of its shapes."""
-        if self._holds(job) or any(self._holds(in_shape(job, shape)) for shape in job.shapes):
+        if self._holds(job) or self._holds_a_shape(job):
             return ""
+        return self._why_not(job)
+
+    def _holds_a_shape(self, job: JobSpec) -> bool:
+        return any(self._holds(in_shape(job, shape)) for shape in job.shapes)
+
+    def _why_not(self, job: JobSpec) -> str:
         hosts = [alike[0] for alike in self._alike(job.host)] + self._instance_types or self._hosts[:1]
         if not hosts:
             return "the cluster has no agents"

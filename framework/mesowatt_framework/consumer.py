@@ -46,7 +46,7 @@ class Offer:
             while self._launch(entry, "packing: the first in its order that still fits"):
                 pass
             if self.launched > before and isinstance(entries, Order):
-                rest = self._search(entries)  # less is free now, so the index can skip more
+                rest = entries.within(self.host.free)  # less is free now, so the index can skip more
 
     def _search(self, entries: Iterable[Entry]) -> Iterator[Entry]:
         return entries.within(self.host.free) if isinstance(entries, Order) else iter(entries)
@@ -88,10 +88,9 @@ class OfferPolicy(Policy):
         refuse_us = round(self.refuse * SECOND_US)
         launched = False
         for host in self.batch(view):
-            offer = Offer(view, host)
-            self.consider(offer)
+            self.consider(Offer(view, host))
             if host in view.decisions.used:
-                view.refuse(host, refuse_us)
+                view.decisions.refused[host] = refuse_us
                 launched = True
         if launched and view.queue and not self.monotone:
             # Elektron would see the offers that went unused again in its next round.
@@ -105,9 +104,9 @@ class OfferPolicy(Policy):
         if self.sorted_offers:
             hosts = sorted(hosts, key=lambda host: host.free.cpus)
         for host in hosts:
-            if not view.queue:
+            if not view.queue.size:
                 return
-            if host.free:
+            if host.free.cpus or host.free:
                 yield host
 
     def _changed(self, view: View) -> Iterable[Host]:

@@ -11,8 +11,10 @@ from collections.abc import Iterable, Iterator
 Point = tuple[float, float, float]
 NO_LIMIT: Point = (float("inf"),) * 3
 
+_NONE: Iterator[int] = iter(())
 _BITS = 4
 _FAN_OUT = 1 << _BITS
+_FEW = 4  # slots, which need no node above them
 _LONGEST_FRONTIER = 32
 
 
@@ -25,15 +27,15 @@ class FitTree:
     def grow(self, size: int) -> None:
         self._points += [None] * (size - len(self._points))
         depth = 0
-        while size > _FAN_OUT:
+        while size > (1 if depth else _FEW):
             size = -(-size // _FAN_OUT)
             if depth == len(self._levels):
                 self._levels.append([])
             self._levels[depth] += [None] * (size - len(self._levels[depth]))
             depth += 1
 
-    def put(self, slot: int, point: Point) -> None:
-        """Fill a slot, or move its point."""
+    def put(self, slot: int, point: Point | None) -> None:
+        """Fill or empty a slot, or move its point."""
         self._points[slot] = point
         for level in self._levels:
             slot >>= _BITS
@@ -46,8 +48,14 @@ class FitTree:
     def under(self, limit: Point) -> Iterator[int]:
         """The slots whose point is nowhere above the limit. Points may be raised along the way."""
         a, b, c = limit
+        if self._levels and (whole := self._levels[-1][0]) is not None and not _reaches(whole, a, b, c):
+            return _NONE
+        return self._search(a, b, c)
+
+    def _search(self, a: float, b: float, c: float) -> Iterator[int]:
         points, levels, size = self._points, self._levels, len(self._points)
-        slot, depth, last_found = 0, len(levels), -1
+        slot, last_found = 0, -1
+        depth = len(levels) - 1 if levels else 0
         while slot < size:
             if depth:
                 frontier = levels[depth - 1][slot >> _BITS * depth]

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from mesowatt_core.cluster import AgentSpec
 from mesowatt_core.jobs import JobSpec
-from mesowatt_core.resources import Resources
+from mesowatt_core.resources import Resources, Scalars
 from mesowatt_core.units import MILLI, show_milli
 
 if TYPE_CHECKING:
@@ -60,12 +60,8 @@ class Host:
                 room = free.cpus // job.cpus
             if job.mem * room > free.mem:
                 room = free.mem // job.mem
-        if self._rules.watts_as_resource and (watts := self.reserved_watts(job)):
-            room = min(room, free.watts // watts)
-        if job.gpus:
-            room = min(room, sum([left // job.gpu_share for left in free.gpus]) // job.gpus)
-        for name, amount in job.other:
-            room = min(room, free.amount(name) // amount)
+        if self._rules.watts_as_resource or job.gpus or job.other:
+            return self._room_in_the_rest(job, free, room)
         return room
 
     def reserved_watts(self, job: JobSpec) -> int:
@@ -94,7 +90,7 @@ class Host:
             for device in devices or _tightest(job, units, self.free if free is None else free):
                 taken[device] += job.gpu_share
             gpus = tuple(taken)
-        other = job.other and tuple([(name, amount * units) for name, amount in job.other])
+        other = job.other and _times(job.other, units)
         watts = self.reserved_watts(job) * units if self._rules.watts_as_resource else 0
         return Resources(job.cpus * units, job.mem * units, watts, gpus, other)
 
@@ -121,6 +117,16 @@ class Host:
             return f"needs {wanted} GPU{'s' * (job.gpus * job.gpu_share > MILLI)} and {self.name} has {left}"
         return f"needs {job.units} agents"
 
+    def _room_in_the_rest(self, job: JobSpec, free: Resources, room: int) -> int:
+        """How many of `room` units the watts, GPUs and further resources allow."""
+        if watts := self.reserved_watts(job):
+            room = min(room, free.watts // watts)
+        if job.gpus:
+            room = min(room, sum([left // job.gpu_share for left in free.gpus]) // job.gpus)
+        for name, amount in job.other:
+            room = min(room, free.amount(name) // amount)
+        return room
+
     def _objection(self, job: JobSpec) -> str:
         if not self.name.startswith(job.host):
             return f"is pinned to hosts whose name starts with {job.host!r}"
@@ -130,6 +136,10 @@ class Host:
         if limited and not any(partition in self.spec.partitions for partition in job.partitions):
             return f"must run in partition {' or '.join(job.partitions)}"
         return ""
+
+
+def _times(amounts: Scalars, units: int) -> Scalars:
+    return tuple([(name, amount * units) for name, amount in amounts])
 
 
 def _tightest(job: JobSpec, units: int, free: Resources) -> list[int]:

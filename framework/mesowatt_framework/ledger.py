@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from mesowatt_core.errors import InputError
+from mesowatt_core.ids import attempt_id, escape
 from mesowatt_core.jobs import JobSpec
 from mesowatt_core.messages.common import FINISHED, RUNNING, STAGING, State
 from mesowatt_core.messages.scheduler import FrameworkReport, GivenUp, JobUpdate, Subscribed, Unplaced
@@ -24,7 +25,7 @@ class Ledger:
         self.arrived: list[Entry] = []  # these two: since the policy's last pass
         self.ended: list[RunningJob] = []
         self.unsent: FrameworkReport | None = None
-        self._framework = framework
+        self._framework, self._escaped_framework = framework, escape(framework)
         self._retries = retries
         self._to_come = sorted(self.queue.entries, key=lambda entry: entry.job.submit_us)[::-1]
         self.next_arrival_us = self._to_come[-1].job.submit_us if self._to_come else None
@@ -38,18 +39,18 @@ class Ledger:
         return self.unsent
 
     def admit_due(self, now_us: int) -> list[Entry]:
-        due = []
-        while self._to_come and self._to_come[-1].job.submit_us <= now_us:
-            entry = self._to_come.pop()
-            self.report.submitted.append(entry.job)
+        due, submitted, to_come = [], self.report.submitted, self._to_come
+        while to_come and to_come[-1].job.submit_us <= now_us:
+            entry = to_come.pop()
+            submitted.append(entry.job)
             self.queue.admit(entry)
             due.append(entry)
-        self.next_arrival_us = self._to_come[-1].job.submit_us if self._to_come else None
+        self.next_arrival_us = to_come[-1].job.submit_us if to_come else None
         return due
 
     def start(self, entry: Entry, now_us: int) -> RunningJob:
         name = self.queue.take(entry)
-        return self._track(name, entry, self._attempts.pop(name, 0) + 1, now_us)
+        return self._track(name, entry, self._attempts.pop(name, 0) + 1 if self._attempts else 1, now_us)
 
     def unplace(self, entry: Entry, reason: str) -> None:
         job, again, up_to = entry.job, entry.again, entry.next_number
@@ -65,7 +66,8 @@ class Ledger:
                 job.end_part(part)
             return
         del self.running[job.name]
-        self.endless -= job.entry.job.duration_us == FOREVER_US
+        if job.entry.job.duration_us == FOREVER_US:
+            self.endless -= 1
         job.end()
         self.ended.append(job)
         if state is FINISHED or state is State.FAILED:
@@ -126,6 +128,8 @@ class Ledger:
         )
 
     def _track(self, name: str, entry: Entry, attempt: int, launched_us: int) -> RunningJob:
-        job = self.running[name] = RunningJob(self._framework, name, entry, attempt, launched_us)
-        self.endless += entry.job.duration_us == FOREVER_US
+        prefix = attempt_id(self._escaped_framework, name, attempt)
+        job = self.running[name] = RunningJob(name, entry, attempt, launched_us, prefix)
+        if entry.job.duration_us == FOREVER_US:
+            self.endless += 1
         return job

@@ -7,7 +7,7 @@ from typing import Any
 from mesowatt_core.errors import InputError, MesowattError, PolicyError
 from mesowatt_core.machine import MASTER, Connected, Disconnected, Inbox, Step, earliest
 from mesowatt_core.messages import scheduler as wire
-from mesowatt_core.messages.common import Acknowledge, Refused, Shutdown, State
+from mesowatt_core.messages.common import FINISHED, Acknowledge, Refused, Shutdown, State
 from mesowatt_core.messages.local import Samples
 from mesowatt_core.outbox import Outbox
 from mesowatt_core.units import SECOND_US
@@ -60,7 +60,7 @@ class Framework:
             wire.InstanceDenied: self._on_instance_denied,
             wire.Offers: self._on_offers,
             wire.Rescind: self._on_rescind,
-            wire.JobUpdates: lambda message: self._apply(message.updates),
+            wire.JobUpdates: self._on_updates,
             wire.Sharing: self._on_sharing,
             wire.Stalled: self._on_stalled,
         }
@@ -89,7 +89,7 @@ class Framework:
             view.woken = True
         if view.grown or ledger.arrived or ledger.ended or view.woken or self._pass_due:
             self._decide(step)
-        if ledger.unsent:
+        if ledger.unsent is not None:
             self._send_report()
         alarm_us = min(view.alarms_us) if view.alarms_us and (view.queue or view.running) else None
         if ledger.next_arrival_us is None and len(ledger.running) == ledger.endless:
@@ -111,47 +111,50 @@ class Framework:
 
     def _decide(self, step: Step) -> None:
         view, ledger, answers = self._view, self._ledger, self._answers
-        prompted = bool(ledger.arrived or view.woken or self._pass_due)
         if answers.shared and self._whole_pool and not (view.grown or view.elastic):
             # It is not this framework's turn, and a pass would mistake the cluster for full.
-            answers.share(step, bool(view.queue), prompted)
+            answers.share(step, bool(view.queue), bool(ledger.arrived or view.woken or self._pass_due))
             self._pass_due = view.woken = False
             return
-        view.arrived, view.ended = ledger.arrived, ledger.ended
-        ledger.arrived, ledger.ended = [], []
+        view.arrived, ledger.arrived = ledger.arrived, []
+        view.ended, ledger.ended = ledger.ended, []
         decisions = view.decisions = Decisions()
         if view.explaining:
             self._narrator.before_pass(step)
         try:
             self.config.policy.schedule(view)
-        except InputError as error:
-            raise InputError(f"{self._what}: {error}") from None
         except (Exception, SystemExit) as error:
-            raise blame(self._what, error) from error
+            raise self._blame_policy(error) from error
         self._narrator.after_pass(step, answers.shared)
-        if ledger.unsent:
+        if ledger.unsent is not None:
             self._send_report()  # the master must hear of a job before its launch
         if decisions.launches or decisions.refused or decisions.calls:
             answers.send(decisions, step)
         if answers.sharing:
-            moved_on = bool(decisions.launches) and not self.config.policy.monotone
-            # With the whole pool on offer, the pass has already seen all that a Revive could bring.
-            has_seen_all = self._whole_pool and bool(view.grown)
-            answers.share(step, bool(view.queue), (prompted or moved_on) and not has_seen_all)
+            answers.share(step, bool(view.queue), self._wants_another_look())
         view.grown, view.instances = {}, {}
         self._pass_due = view.woken = False
         self._said_waiting_at = None
+
+    def _wants_another_look(self) -> bool:
+        """After a pass: whether what it declined earlier might now be of use."""
+        view = self._view
+        if self._whole_pool and view.grown:
+            return False  # with the whole pool on offer, it has seen all that a Revive could bring
+        moved_on = view.decisions.launches and not self.config.policy.monotone
+        return bool(view.arrived or view.woken or self._pass_due or moved_on)
+
+    def _blame_policy(self, error: BaseException) -> MesowattError:
+        if isinstance(error, InputError):
+            return InputError(f"{self._what}: {error}")
+        return blame(self._what, error)
 
     def _send_report(self) -> None:
         report, self._ledger.unsent = self._ledger.unsent, None
         if report:
             report.at_us = self._view.now_us
-            for unplaced in report.unplaced:
-                t = report.at_us / SECOND_US
-                self._step.log("info", "unplaced", t=t, name=unplaced.name, reason=unplaced.reason)
-                self._narrator.ended(
-                    self._step, wire.JobUpdate(unplaced.name, 0, State.UNPLACED, unplaced.reason)
-                )
+            if report.unplaced:
+                self._narrator.unplaced(self._step, report.unplaced)
             self._outbox.put(report, report.at_us, self._step)
 
     def _say_if_idle(self, step: Step, alarm_us: int | None) -> None:
@@ -190,6 +193,7 @@ class Framework:
             skipped=config.workload.skipped,
             epoch_s=config.workload.epoch_s,
             next_seq=self._outbox.next_seq,
+            omit_starts=True,
         )
         self._step.send(MASTER, subscribe)
 
@@ -227,7 +231,7 @@ class Framework:
         self._subscribed = True
         self._outbox.open(view.now_us, self._step)
         self._prepare(told)
-        self._apply(updates)
+        self._on_updates(wire.JobUpdates(updates))
 
     def _prepare(self, told: wire.Subscribed) -> None:
         policy = self.config.policy
@@ -238,12 +242,11 @@ class Framework:
             return
         self._prepared = True
         try:
-            with blamed_on(self._what):
-                if isinstance(policy, QueuePolicy):
-                    policy.placement.prepare(self._view)
-                policy.prepare(self._view)
-        except InputError as error:
-            raise InputError(f"{self._what}: {error}") from None
+            if isinstance(policy, QueuePolicy):
+                policy.placement.prepare(self._view)
+            policy.prepare(self._view)
+        except (Exception, SystemExit) as error:
+            raise self._blame_policy(error) from error
 
     def _on_agent_added(self, added: wire.AgentAdded) -> None:
         if added.agent.name in self._pool.hosts:
@@ -270,29 +273,32 @@ class Framework:
             self._pass_due = True
 
     def _on_offers(self, message: wire.Offers) -> None:
-        grown, add_offer = self._view.grown, self._pool.add_offer
         for offer in message.offers:
             if offer.id > self._last_offer_id:
                 self._last_offer_id = offer.id
-                grown[add_offer(offer)] = None
+                self._view.grown[self._pool.add_offer(offer)] = None
 
     def _on_rescind(self, rescind: wire.Rescind) -> None:
         for offer_id in rescind.offer_ids:
             self._pool.rescind(offer_id)
 
-    def _apply(self, updates: list[wire.JobUpdate]) -> None:
+    def _on_updates(self, message: wire.JobUpdates) -> None:
         running = self._ledger.running
-        for update in updates:
+        for update in message.updates:
             job = running.get(update.job)
             if job is None or job.attempt != update.attempt:
                 continue  # a repeat, or about a superseded attempt
-            if update.state is State.ERROR:
-                raise PolicyError(f"{self._what} asked to launch {job.name!r}, but {update.reason}")
-            if update.state is State.UNREACHABLE:
-                self._step.send(MASTER, wire.Kill(job.name, job.attempt, lost=True))
+            if update.state is not FINISHED:
+                self._heed_trouble(update)
             self._ledger.apply(job, update)
             if self._view.explaining and update.job not in running:
                 self._narrator.ended(self._step, update)
+
+    def _heed_trouble(self, update: wire.JobUpdate) -> None:
+        if update.state is State.ERROR:
+            raise PolicyError(f"{self._what} asked to launch {update.job!r}, but {update.reason}")
+        if update.state is State.UNREACHABLE:
+            self._step.send(MASTER, wire.Kill(update.job, update.attempt, lost=True))
 
     def _on_sharing(self, sharing: wire.Sharing) -> None:
         self._answers.shared, self._answers.sharing = sharing.shared, True

@@ -3,7 +3,8 @@
 from itertools import islice
 
 from mesowatt_core.machine import Note, Step
-from mesowatt_core.messages.scheduler import JobUpdate
+from mesowatt_core.messages.common import State
+from mesowatt_core.messages.scheduler import JobUpdate, Unplaced
 from mesowatt_core.units import FOREVER_US, SECOND_US
 from mesowatt_framework.host import Host
 from mesowatt_framework.running import RunningJob
@@ -33,10 +34,13 @@ class Narrator:
         if self._logging:
             for job, _ in view.decisions.launched:
                 step.notes.append(Note("info", "launched", self._launch_fields(job)))
-            if view.grown:
+            if view.grown and view.queue.size and view.queue.oldest() is not self._last_blocked:
                 self._log_unused(step)
-        if not view.explaining:
-            return
+        if view.explaining:
+            self._explain_pass(step, shared)
+
+    def _explain_pass(self, step: Step, shared: bool) -> None:
+        view = self._view
         for remark in view.decisions.remarks:
             self._say(step, f"policy   {remark}")
         for job, why in view.decisions.launched:
@@ -48,6 +52,11 @@ class Narrator:
     def ended(self, step: Step, update: JobUpdate) -> None:
         if self._view.explaining:
             self._say(step, f"{update.state:<8} {update.job}{update.reason and ': '}{update.reason}")
+
+    def unplaced(self, step: Step, entries: list[Unplaced]) -> None:
+        for each in entries:
+            step.log("info", "unplaced", t=self._view.now_us / SECOND_US, name=each.name, reason=each.reason)
+            self.ended(step, JobUpdate(each.name, 0, State.UNPLACED, each.reason))
 
     def _launch_fields(self, job: RunningJob) -> dict[str, object]:
         hosts = []
@@ -63,8 +72,6 @@ class Narrator:
     def _log_unused(self, step: Step) -> None:
         """One line each time another job is the oldest to be kept waiting; --explain has every offer."""
         view = self._view
-        if not view.queue or view.queue.oldest() is self._last_blocked:
-            return
         unused = [host for host in view.grown if host not in view.decisions.used]
         if unused:
             self._last_blocked = view.queue.oldest()

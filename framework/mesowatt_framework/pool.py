@@ -7,7 +7,7 @@ from mesowatt_core.cluster import AgentSpec
 from mesowatt_core.jobs import JobSpec
 from mesowatt_core.messages.scheduler import Offer
 from mesowatt_core.resources import Resources
-from mesowatt_framework.fit_tree import FitTree
+from mesowatt_framework.fit_tree import FitTree, Point
 from mesowatt_framework.host import FitRules, Host
 
 
@@ -29,6 +29,7 @@ class Pool:
         self.free_cpus = 0  # on offer over all agents
         self._by_index: list[Host] = []
         self._tree = FitTree()
+        self._unindexed: dict[Host, None] = {}  # they have grown since the tree was last asked
         self._offered_on: dict[int, Host] = {}
         self._watchers: list[dict[Host, None]] = []
 
@@ -40,6 +41,10 @@ class Pool:
 
     def on_offer(self, cpus: int = 0, mem: int = 0, gpus: int = 0) -> Iterator[Host]:
         """The agents that have an offer of at least this much. The others cost almost nothing."""
+        if self._unindexed:
+            for host in self._unindexed:
+                self._tree.put(host.index, point_of(host.free))
+            self._unindexed.clear()
         return map(self._by_index.__getitem__, self._tree.under((-cpus, -mem, -gpus)))
 
     def candidates(self, job: JobSpec) -> Iterator[Host]:
@@ -68,10 +73,10 @@ class Pool:
 
     def add_offer(self, offer: Offer) -> Host:
         host = self._offered_on[offer.id] = self.hosts[offer.host]
+        host.free = host.free + offer.resources if host.offers or host.spec.gpus else offer.resources
         host.offers[offer.id] = offer.resources
-        free = host.free = host.free + offer.resources
         self.free_cpus += offer.resources.cpus
-        self._tree.put(host.index, (-free.cpus, -free.mem, -sum(free.gpus)))
+        self._unindexed[host] = None
         for watcher in self._watchers:
             watcher[host] = None
         return host
@@ -81,11 +86,10 @@ class Pool:
             self.use(host, host.offers.pop(offer_id))
 
     def use(self, host: Host, resources: Resources) -> None:
-        free = host.free = host.free - resources
+        host.free -= resources
         self.free_cpus -= resources.cpus
-        self._tree.raise_to(
-            host.index, (-free.cpus, -free.mem, -sum(free.gpus)) if free.cpus or free else None
-        )
+        if host not in self._unindexed:  # or else no search is under way
+            self._tree.raise_to(host.index, point_of(host.free))
         for watcher in self._watchers:
             watcher[host] = None
 
@@ -108,6 +112,11 @@ class Pool:
         for offer_id in offer_ids:
             del self._offered_on[offer_id]
         return offer_ids
+
+
+def point_of(free: Resources) -> Point | None:
+    """Where an agent stands in a pool's tree: the more it has, the lower."""
+    return (-free.cpus, -free.mem, -sum(free.gpus)) if free.cpus or free else None
 
 
 def fill(job: JobSpec, hosts: Iterable[Host]) -> list[Slot] | None:

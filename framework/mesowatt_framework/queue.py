@@ -64,16 +64,16 @@ class Queue:
 
     def __init__(self, jobs: Sequence[JobSpec], watts_as_resource: bool) -> None:
         self.entries = [Entry(job, index) for index, job in enumerate(jobs)]
+        self.size = 0  # the same as `len`, and quicker
         self._watts_as_resource = watts_as_resource
         self._waiting: OrderedDict[Entry, None] = OrderedDict()  # a dict is slow to find its first key
-        self._jobs_waiting = 0
         self._orders: list[ref[Order]] = []  # weak, so that one which a policy drops costs nothing more
 
     def __iter__(self) -> Iterator[Entry]:
         return iter(list(self._waiting))
 
     def __len__(self) -> int:
-        return self._jobs_waiting
+        return self.size
 
     def oldest(self) -> Entry:
         return next(iter(self._waiting))
@@ -104,10 +104,10 @@ class Queue:
         self._set_pending(entry, entry.next_number + len(entry.again))
 
     def take(self, entry: Entry) -> str:
-        name = entry.next_name
         if entry.again:
-            entry.again = entry.again[1:]
+            name, entry.again = entry.again[0], entry.again[1:]
         else:
+            name = entry.job.job_name(entry.next_number)
             entry.next_number -= 1
         self._set_pending(entry, entry.pending - 1)
         return name
@@ -140,13 +140,13 @@ class Queue:
 
     def _set_pending(self, entry: Entry, pending: int) -> None:
         before, entry.pending = entry.pending, pending
-        self._jobs_waiting += pending - before
-        if bool(before) == bool(pending):
-            return
-        if pending:
+        self.size += pending - before
+        if not before and pending:
             self._waiting[entry] = None
-        else:
+        elif before and not pending:
             del self._waiting[entry]
+        else:
+            return
         for kept in self._orders:
             if order := kept():
                 order.update(entry)

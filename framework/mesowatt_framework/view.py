@@ -13,6 +13,7 @@ from mesowatt_core.jobs import JobSpec
 from mesowatt_core.machine import Message
 from mesowatt_core.messages.common import Launch, Task
 from mesowatt_core.messages.scheduler import Kill, RequestInstance, Switch
+from mesowatt_core.resources import Resources
 from mesowatt_framework.capacity import in_shape
 from mesowatt_framework.host import Host
 from mesowatt_framework.ledger import Ledger
@@ -84,42 +85,23 @@ class View:
         job = entry.job if shape is None else in_shape(entry.job, entry.job.shapes[shape])
         if not entry.pending:
             raise PolicyError(f"asked to launch {job.name!r}, which has no job waiting")
-        if isinstance(where, str):
-            raise PolicyError(f"asked to launch on the name {where!r}: give the Host, view.pool.hosts[name]")
-        slots = [(where, job.units, (), ())] if isinstance(where, Host) else where
-        tasks, units = [], 0
-        for slot in slots:
-            tasks.append(self._task(entry, job, *slot))
-            units += tasks[-1].units
-        if units != job.units or (len(tasks) > 1 and len({task.host for task in tasks}) < len(tasks)):
-            raise PolicyError(
-                f"asked to launch {entry.next_name!r}, which has {job.units} units, in slots that hold {units}"
-                " or name an agent twice"
-            )
+        if isinstance(where, Host):
+            tasks = [self._task(entry, job, where, job.units)]
+        else:
+            tasks = self._tasks_in(entry, job, where)
         running = self._ledger.start(entry, self.now_us)
-        decisions = self.decisions
-        for part, task in enumerate(tasks):
-            host = slots[part][0]
-            self.pool.use(host, task.resources)
-            running.add_part(part, host, task)
+        decisions, pool = self.decisions, self.pool
+        for task in tasks:
+            host = pool.hosts[task.host]
+            pool.use(host, task.resources)
+            running.add_part(len(running.parts), host, task)
             decisions.used[host] = None
         decisions.launched.append((running, why))
-        decisions.launches.append(
-            Launch(
-                running.name,
-                job.kind or job.name,
-                tasks,
-                running.attempt,
-                job.submit_us,
-                job.exponent,
-                job.contention,
-                job.burst,
-                job.image,
-                job.cmd,
-                shape,
-                str(label),
-            )
-        )
+        launch = Launch(
+            running.name, job.kind or job.name, tasks, running.attempt, job.submit_us,
+            job.exponent, job.contention, job.burst, job.image, job.cmd, shape, str(label),
+        )  # fmt: skip
+        decisions.launches.append(launch)
         return running
 
     def refuse(self, host: Host, for_us: float) -> None:
@@ -170,29 +152,51 @@ class View:
     def record_switch(self, policy: str, window: int | None = None) -> None:
         self._ledger.report.switches.append(Switch(policy, window))
 
+    def _tasks_in(self, entry: Entry, job: JobSpec, slots: Sequence[Slot]) -> list[Task]:
+        if isinstance(slots, str):
+            raise PolicyError(f"asked to launch on the name {slots!r}: give the Host, view.pool.hosts[name]")
+        tasks: dict[Host, Task] = {}
+        held = 0
+        for host, units, devices, cores in slots:
+            if type(units) is not int or devices or cores:  # a policy may work in numpy's integers
+                units, devices, cores = index(units), tuple(map(index, devices)), tuple(map(index, cores))
+            tasks[host] = self._task(entry, job, host, units, devices, cores)
+            held += units
+        if held != job.units or len(tasks) < len(slots):
+            raise PolicyError(
+                f"asked to launch {entry.next_name!r}, which has {job.units} units, in slots that hold {held}"
+                " or name an agent twice"
+            )
+        return list(tasks.values())
+
     def _task(
         self,
         entry: Entry,
         job: JobSpec,
         host: Host,
         units: int,
-        devices: tuple[int, ...],
-        cores: tuple[int, ...],
+        devices: tuple[int, ...] = (),
+        cores: tuple[int, ...] = (),
     ) -> Task:
-        if type(units) is not int or devices or cores:  # a policy may work in numpy's integers
-            units, devices, cores = index(units), tuple(map(index, devices)), tuple(map(index, cores))
         if not 0 < units <= host.room(job):
             problem = host.why_not(job) if 0 < units <= job.units else f"cannot put {units} units there"
             raise PolicyError(f"asked to launch {entry.next_name!r} on {host.name!r}, but it {problem}")
-        named = devices and len(devices) == job.gpus * units and all(0 <= n < host.spec.gpus for n in devices)
-        need = host.need(job, units, devices if named else ())
-        if devices and not (named and host.free.covers(need)):
-            raise PolicyError(
-                f"asked to launch {entry.next_name!r} on GPUs {list(devices)} of {host.name!r}, where it does not fit"
-            )
+        need = _need_on_devices(entry, job, host, units, devices) if devices else host.need(job, units)
         watts, duration_us = job.watts, job.duration_us
         if job.class_to_watts or job.class_to_duration:
             watts = host.drawn_watts(job)
             duration_us = job.class_to_duration.get(host.spec.power_class, duration_us)
         assert duration_us is not None, "the default duration is filled in before a run"
         return Task(host.name, need, duration_us, units, watts and watts * units, cores)
+
+
+def _need_on_devices(
+    entry: Entry, job: JobSpec, host: Host, units: int, devices: tuple[int, ...]
+) -> Resources:
+    if len(devices) == job.gpus * units and all(0 <= device < host.spec.gpus for device in devices):
+        need = host.need(job, units, devices)
+        if host.free.covers(need):
+            return need
+    raise PolicyError(
+        f"asked to launch {entry.next_name!r} on GPUs {list(devices)} of {host.name!r}, where it does not fit"
+    )

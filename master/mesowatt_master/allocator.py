@@ -3,6 +3,7 @@
 Only agents on which something changed are looked at, so a quiet cluster costs nothing.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable
 from functools import partial
 from operator import attrgetter
@@ -17,6 +18,8 @@ from mesowatt_master.world import World
 
 _LONGEST_REFUSE_US = 365 * 24 * HOUR_US
 _by_index = attrgetter("index")
+_host_of = attrgetter("host")
+_wants_offers = attrgetter("wants_offers")
 
 
 class Allocator:
@@ -24,8 +27,8 @@ class Allocator:
         self.total = NOTHING  # of the agents that are not unreachable
         self.shared = False  # several frameworks are at work
         self.next_cycle_us: int | None = None  # with an allocation interval, and something to offer
+        self.changed: set[AgentRecord] = set()  # agents that may have something new to offer
         self._world = world
-        self._changed: set[AgentRecord] = set()
         self._urgent: set[AgentRecord] = set()  # those that do not wait for the allocation interval
         self._passed_over: set[AgentRecord] = set()  # they have something free that nobody could be offered
         self._last_cycle_us = -1
@@ -34,7 +37,7 @@ class Allocator:
 
     @property
     def has_more_to_offer(self) -> bool:
-        return bool(self._changed) or self._filtered_until_us > self._world.now_us
+        return bool(self.changed) or self._filtered_until_us > self._world.now_us
 
     def next_offer_id(self, framework: FrameworkRecord) -> int:
         framework.waiting = False
@@ -51,7 +54,7 @@ class Allocator:
             record.attempt.framework.held += record.task.resources
 
     def open_agent(self, agent: AgentRecord) -> None:
-        self._changed.add(agent)
+        self.changed.add(agent)
         self._urgent.add(agent)
         self._grant_turns()
 
@@ -67,7 +70,7 @@ class Allocator:
     def recover(self, framework: FrameworkRecord, agent: AgentRecord, resources: Resources) -> None:
         """Take back what a task held."""
         agent.free = resources if agent.free is NOTHING else agent.free + resources
-        self._changed.add(agent)
+        self.changed.add(agent)
         if self.shared:
             framework.held -= resources
             self._grant_turns()
@@ -75,37 +78,49 @@ class Allocator:
     def revive(self, framework: FrameworkRecord, keep_timed_filters: bool = False) -> None:
         framework.suppressed = framework.waiting = False
         framework.turn_due = True
-        for agent in self._passed_over | self._changed:
+        for agent in self._passed_over | self.changed:
             found = agent.filters.get(framework)
             if found and (found[1] == UNTIL_CHANGE_US or not keep_timed_filters):
                 del agent.filters[framework]
-        self._changed |= self._passed_over
-        self._urgent |= self._changed
+        self.changed |= self._passed_over
+        self._urgent |= self.changed
         self._passed_over.clear()
 
-    def withdraw(self, offer: OfferRecord) -> None:
-        """The offer is used up. Its resources stay held until they are launched, kept or refused."""
-        del offer.framework.offers[offer.id], offer.agent.offers[offer.id]
+    def withdraw(self, framework: FrameworkRecord, offer_ids: Iterable[int]) -> dict[str, OfferRecord]:
+        """Use up those of the offers that stand, and pool those of one agent under the last, by host.
 
-    def keep(self, offer: OfferRecord) -> None:
-        offer.framework.offers[offer.id] = offer.agent.offers[offer.id] = offer
+        Their resources stay held until they are launched, kept or refused.
+        """
+        pooled: dict[str, OfferRecord] = {}
+        for offer_id in offer_ids:
+            if offer := framework.offers.pop(offer_id, None):
+                del offer.agent.offers[offer_id]
+                host = offer.agent.spec.name
+                if host in pooled:
+                    offer.resources += pooled[host].resources
+                pooled[host] = offer
+        return pooled
+
+    def keep(self, offers: Iterable[OfferRecord]) -> None:
+        """Put what is left of withdrawn offers back on offer."""
+        for offer in offers:
+            if offer.resources.cpus or offer.resources:
+                offer.framework.offers[offer.id] = offer.agent.offers[offer.id] = offer
 
     def refuse(self, offers: Iterable[OfferRecord], refuse_us: int) -> None:
         """Take back what is left of withdrawn offers, one for each agent, under a filter."""
         until_us = self._filter_end(refuse_us)
         filtered = []
         for offer in offers:
-            if not offer.resources:
+            if not (offer.resources.cpus or offer.resources):
                 continue
             framework, agent = offer.framework, offer.agent
             if self.shared:
                 framework.held -= offer.resources
             agent.free = offer.resources if agent.free is NOTHING else agent.free + offer.resources
-            self._changed.add(agent)
+            self.changed.add(agent)
             # With a newer offer already on its way there, more is free than was refused.
-            if until_us and not (
-                agent.offers and any(o.framework is framework for o in agent.offers.values())
-            ):
+            if until_us and not (agent.offers and _has_offer(framework, agent)):
                 agent.filters[framework] = (offer.resources, until_us)
                 filtered.append(agent)
             else:
@@ -117,7 +132,7 @@ class Allocator:
     def rescind(self, offers: Iterable[OfferRecord]) -> None:
         by_framework: dict[FrameworkRecord, list[OfferRecord]] = {}
         for offer in list(offers):
-            self.withdraw(offer)
+            del offer.framework.offers[offer.id], offer.agent.offers[offer.id]
             by_framework.setdefault(offer.framework, []).append(offer)
         world = self._world
         for framework, taken in by_framework.items():
@@ -140,7 +155,7 @@ class Allocator:
             found = agent.filters.get(framework)
             if found and found[1] == until_us:
                 del agent.filters[framework]
-                self._changed.add(agent)
+                self.changed.add(agent)
                 framework.turn_due = True
 
     def _grant_turns(self) -> None:
@@ -151,34 +166,32 @@ class Allocator:
 
     def allocate(self) -> None:
         interval = self._world.config.allocation_interval_us
-        if due := self._due(interval) if interval else self._changed:
+        if due := self._due(interval) if interval else self.changed:
             self._allocate(due)
         if interval:
-            self.next_cycle_us = (self._world.now_us // interval + 1) * interval if self._changed else None
+            self.next_cycle_us = (self._world.now_us // interval + 1) * interval if self.changed else None
 
     def _allocate(self, due: set[AgentRecord]) -> None:
-        frameworks = [framework for framework in self._world.frameworks.values() if framework.wants_offers]
+        frameworks = list(filter(_wants_offers, self._world.frameworks.values()))
         if self.shared:
             by_turns = [framework for framework in frameworks if framework.info.whole_pool]
             frameworks = [framework for framework in frameworks if not framework.info.whole_pool]
             if self._give_turn([each for each in by_turns if each.turn_due], frameworks, due):
                 return
-        made: dict[FrameworkRecord, list[Offer]] = {}
+        made: dict[FrameworkRecord, list[Offer]] = defaultdict(list)
         for agent in sorted(due, key=_by_index) if len(due) > 1 else due:
-            if not ((agent.free.cpus or agent.free) and agent.available):
+            if not (agent.free.cpus or agent.free) or agent.link is None or agent.strays:
                 continue
-            open_to = (
-                [each for each in frameworks if not _filters(each, agent)] if agent.filters else frameworks
-            )
+            open_to = _unfiltered(frameworks, agent) if agent.filters else frameworks
             if not open_to:
                 self._passed_over.add(agent)
                 continue
             framework = open_to[0] if len(open_to) == 1 else self._first(open_to)
-            made.setdefault(framework, []).append(self._offer(framework, agent))
-        self._changed -= due
+            made[framework].append(self._offer(framework, agent))
+        self.changed -= due
         self._urgent.clear()
-        for framework, offers in made.items():
-            self._send(framework, offers)
+        for framework in made:
+            self._send(framework, made[framework])
 
     def _due(self, interval: int) -> set[AgentRecord]:
         now_us = self._world.now_us
@@ -186,7 +199,7 @@ class Allocator:
         awaited = self.next_cycle_us is not None and self.next_cycle_us <= now_us
         if awaited or (now_us % interval == 0 and now_us > self._last_cycle_us):
             self._last_cycle_us = now_us
-            return self._changed
+            return self.changed
         return self._urgent
 
     def _give_turn(
@@ -195,7 +208,7 @@ class Allocator:
         """Offer all that is free to a framework that needs to see it whole, if DRF says that it is next."""
         if not waiting:
             return False
-        free = [agent for agent in self._changed | self._passed_over if agent.free and agent.available]
+        free = [agent for agent in self.changed | self._passed_over if agent.free and agent.available]
         rivals = [
             each for each in others if any(agent in due and not _filters(each, agent) for agent in free)
         ]
@@ -232,12 +245,22 @@ class Allocator:
     def _send(self, framework: FrameworkRecord, offers: list[Offer]) -> None:
         world = self._world
         world.tell(framework, Offers(offers))
-        world.step.events.append(OffersMade(world.t, framework.name, [offer.host for offer in offers]))
+        world.step.events.append(OffersMade(world.t, framework.name, list(map(_host_of, offers))))
         if timeout_us := world.config.offer_timeout_us:
-            held = framework.offers
-            world.at(
-                world.now_us + timeout_us, lambda: self.rescind(held[o.id] for o in offers if o.id in held)
-            )
+            world.at(world.now_us + timeout_us, partial(self._time_out, framework, offers))
+
+    def _time_out(self, framework: FrameworkRecord, offers: list[Offer]) -> None:
+        self.rescind(framework.offers[offer.id] for offer in offers if offer.id in framework.offers)
+
+
+def _has_offer(framework: FrameworkRecord, agent: AgentRecord) -> bool:
+    return any(offer.framework is framework for offer in agent.offers.values())
+
+
+def _unfiltered(frameworks: list[FrameworkRecord], agent: AgentRecord) -> list[FrameworkRecord]:
+    if len(frameworks) == 1:
+        return [] if _filters(frameworks[0], agent) else frameworks
+    return [framework for framework in frameworks if not _filters(framework, agent)]
 
 
 def _filters(framework: FrameworkRecord, agent: AgentRecord, timed_only: bool = False) -> bool:

@@ -8,7 +8,7 @@ from mesowatt_master.allocator import Allocator
 from mesowatt_master.caps import set_caps
 from mesowatt_master.jobs import Jobs
 from mesowatt_master.lines import submitted_line
-from mesowatt_master.records import FrameworkRecord, OfferRecord
+from mesowatt_master.records import FrameworkRecord
 from mesowatt_master.validation import CLOSED, problem_with
 from mesowatt_master.world import World
 
@@ -26,13 +26,13 @@ class Calls:
             return
         framework.last_accept, framework.waiting = accept.serial, False
         world, allocator = self._world, self._allocator
-        named = {each: framework.offers[each] for each in accept.offer_ids if each in framework.offers}
-        if not named or len(named) < len(accept.offer_ids):
+        named = set(accept.offer_ids)
+        if not (0 < len(named) == len(accept.offer_ids) and framework.offers.keys() >= named):
             for launch in accept.launches:
                 self._refuse(framework, launch, State.DROPPED, "an offer was rescinded, used or named twice")
-            allocator.rescind(named.values())
+            self._rescind(framework, accept.offer_ids)
             return
-        offered = self._merge(list(named.values()))
+        offered = allocator.withdraw(framework, accept.offer_ids)
         answered = events.OffersAccepted if accept.launches else events.OffersDeclined
         world.step.events.append(answered(world.t, framework.name, list(offered)))
         all_valid = True
@@ -47,20 +47,14 @@ class Calls:
         if not accept.keep:
             allocator.refuse(offered.values(), accept.refuse_us)
             return
-        kept = [offer for offer in offered.values() if offer.resources]
-        for offer in kept:
-            allocator.keep(offer)
-        if not all_valid:
-            allocator.rescind(kept)  # more is left than the framework thinks
+        allocator.keep(offered.values())
+        if not all_valid:  # more is left than the framework thinks
+            self._rescind(framework, [offer.id for offer in offered.values()])
 
     def on_decline(self, framework: FrameworkRecord, decline: wire.Decline) -> None:
-        known = [
-            framework.offers[each] for each in dict.fromkeys(decline.offer_ids) if each in framework.offers
-        ]
-        if offered := self._merge(known):
-            self._world.step.events.append(
-                events.OffersDeclined(self._world.t, framework.name, list(offered))
-            )
+        world = self._world
+        if offered := self._allocator.withdraw(framework, decline.offer_ids):
+            world.step.events.append(events.OffersDeclined(world.t, framework.name, list(offered)))
             self._allocator.refuse(offered.values(), decline.refuse_us)
 
     def on_suppress(self, framework: FrameworkRecord, _: wire.Suppress) -> None:
@@ -72,16 +66,8 @@ class Calls:
     def on_waiting(self, framework: FrameworkRecord, waiting: wire.Waiting) -> None:
         framework.waiting = waiting.last_offer_id == framework.last_offer_id
 
-    def _merge(self, offers: list[OfferRecord]) -> dict[str, OfferRecord]:
-        """Use the offers up, and pool those of one agent under the last."""
-        merged: dict[str, OfferRecord] = {}
-        for offer in offers:
-            self._allocator.withdraw(offer)
-            host = offer.agent.spec.name
-            if host in merged:
-                offer.resources += merged[host].resources
-            merged[host] = offer
-        return merged
+    def _rescind(self, framework: FrameworkRecord, offer_ids: list[int]) -> None:
+        self._allocator.rescind(filter(None, map(framework.offers.get, dict.fromkeys(offer_ids))))
 
     def _refuse(self, framework: FrameworkRecord, launch: Launch, state: State, reason: str) -> None:
         world = self._world
@@ -129,16 +115,24 @@ class Calls:
         if report.seq == framework.next_seq:
             framework.next_seq += 1
             self._take_in(framework, report)
-        self._world.tell(framework, Acknowledge(framework.next_seq - 1))
+        if not report.seq % self._world.config.acknowledge_every:
+            self._world.tell(framework, Acknowledge(framework.next_seq - 1))
 
     def _take_in(self, framework: FrameworkRecord, report: wire.FrameworkReport) -> None:
         """A restarted framework or master means hearing things twice, so all of this bears repeating."""
-        t, name, lines = self._world.t, framework.name, self._world.step.events
+        world = self._world
         for job in report.submitted:
             if job.name not in framework.entries:
                 framework.entries.add(job.name)
                 framework.submitted += job.count
-                lines.append(submitted_line(t, name, job))
+                world.step.events.append(submitted_line(world.t, framework.name, job))
+        if report.unplaced or report.given_up:
+            self._close_jobs(framework, report)
+        if report.switches or report.figures:
+            self._record_remarks(framework, report)
+
+    def _close_jobs(self, framework: FrameworkRecord, report: wire.FrameworkReport) -> None:
+        t, name, lines = self._world.t, framework.name, self._world.step.events
         for unplaced in report.unplaced:
             jobs = tuple(job for job in unplaced.jobs if _is_open(framework, job))
             up_to = 0 if unplaced.name in framework.unplaced_up_to else unplaced.up_to
@@ -154,7 +148,10 @@ class Calls:
                 ended = events.JobEnded(t, name, given_up.job, State.FAILED, attempt, given_up.reason)
                 note_given_up(framework, ended)
                 lines.append(ended)
-        if (report.switches or report.figures) and (report.at_us, report.seq) > framework.last_remark:
+
+    def _record_remarks(self, framework: FrameworkRecord, report: wire.FrameworkReport) -> None:
+        t, name, lines = self._world.t, framework.name, self._world.step.events
+        if (report.at_us, report.seq) > framework.last_remark:
             framework.last_remark = (report.at_us, report.seq)
             at = report.at_us / SECOND_US
             lines += [

@@ -1,5 +1,6 @@
 """The life of attempts and their tasks, from launch to end."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 
 from msgspec.structs import replace
@@ -7,7 +8,7 @@ from msgspec.structs import replace
 from mesowatt_core import events
 from mesowatt_core.ids import attempt_id
 from mesowatt_core.messages.agent import KillTasks, RunJob, TaskUpdate
-from mesowatt_core.messages.common import FINISHED, RUNNING, STAGING, Launch, State
+from mesowatt_core.messages.common import FINISHED, LOST, RUNNING, STAGING, Launch, State
 from mesowatt_core.messages.scheduler import JobUpdate, JobUpdates
 from mesowatt_core.units import FOREVER_US, SECOND_US
 from mesowatt_master.allocator import Allocator
@@ -22,11 +23,12 @@ class Jobs:
     def __init__(self, world: World, allocator: Allocator) -> None:
         self.held_back: dict[Attempt, None] = {}  # launches that wait for the budget
         self.vacated: dict[AgentRecord, None] = {}  # agents on which a task ended in this step
+        self.has_news = False  # for `flush`
         self._world = world
         self._allocator = allocator
         self._budgeted = world.config.budget_watts is not None
         self._progressed: dict[Attempt, list[int]] = {}  # with the parts that ended
-        self._updates: dict[FrameworkRecord, list[JobUpdate]] = {}
+        self._updates: dict[FrameworkRecord, list[JobUpdate]] = defaultdict(list)
 
     # Launching
 
@@ -34,8 +36,9 @@ class Jobs:
         """The launch is valid, and its resources have been taken from offers."""
         world = self._world
         attempt = self.open_attempt(framework, launch)
-        prefix = attempt_id(framework.name, launch.job, launch.attempt)
-        for part, task in enumerate(launch.tasks):
+        prefix = attempt_id(framework.escaped_name, launch.job, launch.attempt)
+        for task in launch.tasks:
+            part = len(attempt.tasks)
             record = TaskRecord(f"{prefix}.{part}", attempt, part, world.agents[task.host], task)
             world.step.events.append(launched_line(world.t, record))
             self.add_task(record)
@@ -55,7 +58,8 @@ class Jobs:
     def add_task(self, record: TaskRecord) -> None:
         world, agent = self._world, record.agent
         world.tasks[record.id] = agent.tasks[record.id] = record.attempt.tasks[record.part] = record
-        world.finite_tasks += record.task.duration_us != FOREVER_US
+        if record.task.duration_us != FOREVER_US:
+            world.finite_tasks += 1
         agent.idle_until_us = None
         if record.task.cores:
             agent.cores.update(record.task.cores)
@@ -69,21 +73,15 @@ class Jobs:
             if agent.asleep:
                 agent.asleep, agent.ready_us = False, world.now_us + agent.spec.wake_time_us
             assert link is not None, "an agent that is away has no offers"
-            command = by_link.get(link)
-            if command is None:
-                command = by_link[link] = RunJob(
-                    world.next_serial(),
-                    [],
-                    [],
-                    launch.exponent,
-                    launch.contention,
-                    launch.burst,
-                    launch.image,
-                    launch.cmd,
-                )
-                world.step.send(link.peer, command)
-            command.task_ids.append(record.id)
-            command.tasks.append(record.task)
+            if link in by_link:
+                by_link[link].task_ids.append(record.id)
+                by_link[link].tasks.append(record.task)
+                continue
+            command = by_link[link] = RunJob(
+                world.next_serial(), [record.id], [record.task],
+                launch.exponent, launch.contention, launch.burst, launch.image, launch.cmd,
+            )  # fmt: skip
+            world.step.send(link.peer, command)
         if len(by_link) > 1:
             ready_us = max(record.agent.ready_us for record in attempt.tasks.values())
             for command in by_link.values():
@@ -109,8 +107,9 @@ class Jobs:
         record.state = RUNNING
         attempt = record.attempt
         attempt.unstarted -= 1
-        if not attempt.unstarted:
+        if not (attempt.framework.info.omit_starts or attempt.unstarted):
             self._progressed.setdefault(attempt, [])
+            self.has_news = True
 
     def end_task(
         self,
@@ -136,8 +135,9 @@ class Jobs:
     def remove_task(self, record: TaskRecord, state: State) -> None:
         world, agent, task = self._world, record.agent, record.task
         del world.tasks[record.id], agent.tasks[record.id], record.attempt.tasks[record.part]
-        world.finite_tasks -= task.duration_us != FOREVER_US
-        if state is State.LOST:
+        if task.duration_us != FOREVER_US:
+            world.finite_tasks -= 1
+        if state is LOST:
             world.abandoned[record.id] = agent.spec.name
         if task.cores:
             agent.cores.difference_update(task.cores)
@@ -145,6 +145,7 @@ class Jobs:
             agent.load.remove(task.watts, task.resources)
         self._allocator.recover(record.attempt.framework, agent, task.resources)
         self.vacated[agent] = None
+        self.has_news = True
 
     # Ends of attempts
 
@@ -154,7 +155,7 @@ class Jobs:
             cause = ended.reason or f"exit status {ended.exit_status}"
             self.end_attempt(attempt, State.FAILED, f"its task on {host} failed: {cause}")
         else:
-            state = State.DROPPED if ended.state == State.DROPPED else State.LOST
+            state = State.DROPPED if ended.state == State.DROPPED else LOST
             self.end_attempt(attempt, state, ended.reason or f"its task on {host} was {ended.state}")
 
     def end_attempt(self, attempt: Attempt, state: State, reason: str = "") -> None:
@@ -183,7 +184,7 @@ class Jobs:
             framework.finished += 1
             framework.past[launch.job] = _FINISHED_FIRST_TIME if launch.attempt == 1 else update
         else:
-            update.losses += state is State.LOST
+            update.losses += state is LOST
             framework.failed += state is State.FAILED
             framework.past[launch.job] = update
         return update
@@ -198,7 +199,7 @@ class Jobs:
             elif agent.link:
                 by_link.setdefault(agent.link, []).append(record.id)
             elif agent.unreachable:
-                self.end_task(record, State.LOST, f"agent {agent.spec.name} is unreachable")
+                self.end_task(record, LOST, f"agent {agent.spec.name} is unreachable")
         for link, task_ids in by_link.items():
             self._world.step.send(link.peer, KillTasks(task_ids))
 
@@ -219,7 +220,8 @@ class Jobs:
         return replace(past, job=job) if past else JobUpdate(job, 0, State.UNKNOWN)
 
     def report(self, framework: FrameworkRecord, update: JobUpdate) -> None:
-        self._updates.setdefault(framework, []).append(update)
+        self._updates[framework].append(update)
+        self.has_news = True
 
     def flush(self) -> None:
         """Send this step's news: one update a job, however many tasks it has."""
@@ -232,6 +234,8 @@ class Jobs:
                     )
             self._progressed = {}
         if self._updates:
-            for framework, updates in self._updates.items():
-                self._world.tell(framework, JobUpdates(updates))
-            self._updates = {}
+            for framework in self._updates:
+                self._world.tell(framework, JobUpdates(self._updates[framework]))
+            self._updates.clear()
+        self.vacated.clear()
+        self.has_news = False

@@ -108,11 +108,12 @@ def launched_line(t: float, record: TaskRecord) -> events.TaskLaunched:
     """Call it before the task joins its agent."""
     task, launch, beside = record.task, record.attempt.launch, record.agent.tasks
     held = task.resources
+    colocated = list(beside if len(beside) <= MOST_COLOCATED else islice(beside, MOST_COLOCATED))
     # Positional, and defaults left alone, because this runs for every task. msgspec omits a default by identity.
     line = events.TaskLaunched(
         t, record.id, launch.job, launch.kind, record.attempt.framework.name, task.host,
         launch.submit_us / SECOND_US, held.cpus / MILLI, held.mem / MILLI,
-        list(islice(beside, MOST_COLOCATED)) if beside else [], len(beside), _seconds(task.duration_us),
+        colocated, len(beside), _seconds(task.duration_us),
         units=task.units, attempt=launch.attempt, part=record.part, parts=len(launch.tasks),
         cores=task.cores, shape=launch.shape, label=launch.label,
     )  # fmt: skip

@@ -84,34 +84,30 @@ class Master:
     def step(self, now_us: int, inbox: Inbox = ()) -> Step:
         world, until_us = self._world, self.config.until_us
         step = world.step = Step()
-        if until_us is not None and now_us > until_us and not self.outcome:
+        if until_us is not None and now_us > until_us and self.outcome is None:
             world.set_time(max(until_us, world.now_us))
             self._end("until")
-        if self.outcome:
-            step.messages |= {peer: [self.outcome] for peer, _ in inbox}
+        if self.outcome is not None:
+            for peer, _ in inbox:
+                step.messages[peer] = [self.outcome]
             return step
         if now_us > world.now_us:
             world.set_time(now_us)
-        if self._replay:
+        if self._replay is not None:
             self._replay.resume()
             self._replay = None
             self._open_budget()
         for peer, messages in inbox:
             for message in messages:
-                if self.outcome:
-                    return step
-                if handler := self._from_peers.get(type(message)):
-                    handler(peer, message)
-                elif world.started and (framework := world.subscribers.get(peer)):
-                    self._from_subscribers[type(message)](framework, message)
-        if not world.started and not self.outcome:
-            self._start_when_all_are_here()
-        if world.started and not self.outcome:
-            self._settle()
-            step.wake_us = world.timers[0][0] if world.timers else None
-            if until_us is not None or self._allocator.next_cycle_us is not None:
-                end_us = None if until_us is None else until_us + 1
-                step.wake_us = earliest(step.wake_us, self._allocator.next_cycle_us, end_us)
+                kind = type(message)
+                if kind in self._from_peers:
+                    self._from_peers[kind](peer, message)
+                    if self.outcome is not None:
+                        return step
+                elif world.started and peer in world.subscribers:
+                    self._from_subscribers[kind](world.subscribers[peer], message)
+        if world.started or self._start_when_all_are_here():
+            self._settle(step)
         return step
 
     def _on_disconnected(self, peer: str, gone: Disconnected) -> None:
@@ -120,24 +116,25 @@ class Master:
         elif peer in self._world.subscribers:
             self._subscriptions.on_disconnected(peer, gone.silent_us)
 
-    def _start_when_all_are_here(self) -> None:
+    def _start_when_all_are_here(self) -> bool:
         world, config = self._world, self.config
         if len(world.agents) < config.expected_agents or len(world.frameworks) < config.expected_frameworks:
-            return
+            return False
         if config.elastic and not world.provider:
-            return
+            return False
         budget = config.budget_watts
         if problem := budget is not None and problem_with_budget(
             budget, (a.spec for a in world.agents.values())
         ):
             self._end("error", problem)
-            return
+            return False
         self._open_trace()
         world.started = True
         self._roster.start()
         self._subscriptions.start()
         self._open_budget()
         world.step.log("info", "run started", agents=len(world.agents), frameworks=list(world.frameworks))
+        return True
 
     def _open_trace(self) -> None:
         config = self.config
@@ -158,22 +155,29 @@ class Master:
         if self.config.budget_watts is not None:
             self._budget = Budget(self._world, self._jobs, self.config.budget_watts)
 
-    def _settle(self) -> None:
+    def _settle(self, step: Step) -> None:
         """Everything that follows from this step's news is done once, here."""
-        world, jobs = self._world, self._jobs
+        world, jobs, allocator = self._world, self._jobs, self._allocator
         if world.timers:
             world.run_timers()
-        if self.config.elastic or self._instances.asked:
+        if self.config.elastic is not None or self._instances.asked:
             self._instances.tend()
-        if self._budget:
+        if self._budget is not None:
             self._budget.balance()
-        jobs.vacated.clear()
-        jobs.flush()
-        self._allocator.allocate()
+        if jobs.has_news:
+            jobs.flush()
+        if allocator.changed or self.config.allocation_interval_us:
+            allocator.allocate()
         if world.finite_tasks:
             self._idle_since_us = None
         else:
             self._end_or_stall()
+        if world.timers:
+            step.wake_us = world.timers[0][0]
+        if self.config.until_us is not None:
+            step.wake_us = earliest(step.wake_us, self.config.until_us + 1)
+        if allocator.next_cycle_us is not None:
+            step.wake_us = earliest(step.wake_us, allocator.next_cycle_us)
 
     def _end_or_stall(self) -> None:
         world = self._world

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from msgspec import Struct
 
 from mesowatt_core.cluster import AgentSpec
+from mesowatt_core.ids import escape
 from mesowatt_core.messages.common import Launch, State, Task
 from mesowatt_core.messages.scheduler import JobUpdate, Subscribe
 from mesowatt_core.power import Load
@@ -82,6 +83,10 @@ class FrameworkRecord:
     finished: int = 0
     failed: int = 0
     unplaced: int = 0
+    escaped_name: str = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.escaped_name = escape(self.name)
 
     @property
     def role(self) -> str:

@@ -8,7 +8,9 @@ from mesowatt_core import events
 from mesowatt_core.cluster import AgentSpec
 from mesowatt_core.messages.agent import (
     AgentReport,
+    CapChange,
     KillTasks,
+    PowerChange,
     Register,
     Registered,
     RemoveInstance,
@@ -250,37 +252,44 @@ class Roster:
     # Reports
 
     def on_report(self, peer: str, report: AgentReport) -> None:
-        world = self._world
-        link = world.links.get(peer)
+        link = self._world.links.get(peer)
         if link is None or report.seq > link.next_seq:
             return  # one before it went missing, and both will come again
+        # A new stream or master may be sent what is already in the trace, so all of this bears repeating.
         if report.seq == link.next_seq:
             link.next_seq += 1
-            self._take_in(link, report)
-        world.step.send(peer, Acknowledge(link.next_seq - 1))
+            if report.caps:
+                self._take_in_caps(link, report.caps)
+            for update in report.updates:
+                self._jobs.on_update(link, update)
+                if self._strays and update.state is not State.RUNNING:
+                    self._clear_strays(update)
+            if report.power:
+                self._take_in_power(link, report.power)
+        if not report.seq % self._world.config.acknowledge_every:
+            self._world.step.send(peer, Acknowledge(link.next_seq - 1))
 
-    def _take_in(self, link: Link, report: AgentReport) -> None:
-        """A new stream or master may be sent what is already in the trace, so all of this bears repeating."""
-        world = self._world
-        for cap in report.caps:
-            agent = world.agents.get(cap.host)
+    def _take_in_caps(self, link: Link, caps: list[CapChange]) -> None:
+        for cap in caps:
+            agent = self._world.agents.get(cap.host)
             if agent and agent.link is link and cap.at_us >= agent.capped_us:
                 agent.capped_us = cap.at_us
-                on_cap_applied(world, agent, cap)
-        for update in report.updates:
-            self._jobs.on_update(link, update)
-            if self._strays and update.state is not State.RUNNING:
-                self._clear_strays(update)
-        for change in report.power:
-            agent = world.agents.get(change.host)
-            if agent and agent.link is link and change.at_us >= agent.drawn_us:
-                agent.watts, agent.drawn_us, agent.asleep = change.watts, change.at_us, change.asleep
-                agent.reported_us = max(agent.reported_us, change.at_us)
-                line = events.Power(
-                    world.t, change.host, change.at_us / SECOND_US, change.watts / MILLI,
-                    round(change.energy_j, 6), change.demand / MILLI, change.asleep,
-                )  # fmt: skip
-                world.step.events.append(line)
+                on_cap_applied(self._world, agent, cap)
+
+    def _take_in_power(self, link: Link, changes: list[PowerChange]) -> None:
+        t, agents, lines = self._world.t, self._world.agents, self._world.step.events
+        for change in changes:
+            agent, at_us = agents.get(change.host), change.at_us
+            if agent is None or agent.link is not link or at_us < agent.drawn_us:
+                continue
+            agent.watts, agent.drawn_us, agent.asleep = change.watts, at_us, change.asleep
+            if at_us > agent.reported_us:
+                agent.reported_us = at_us
+            line = events.Power(
+                t, change.host, at_us / SECOND_US, change.watts / MILLI,
+                round(change.energy_j, 6), change.demand / MILLI, change.asleep,
+            )  # fmt: skip
+            lines.append(line)
 
     def _clear_strays(self, update: TaskUpdate) -> None:
         world = self._world

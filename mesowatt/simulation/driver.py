@@ -35,9 +35,11 @@ class Simulation:
         faults = experiment.faults
         config = experiment.master
         self.master_config = replace(
-            config, agent_wait_us=max(config.agent_wait_us, faults.longest_outage_us)
+            config,
+            agent_wait_us=max(config.agent_wait_us, faults.longest_outage_us),
+            acknowledge_every=32 if self._lossless else 1,
         )
-        self.master = Process("master", THE_MASTER, Master(self.master_config))
+        self.master = self.kernel.add("master", THE_MASTER, Master(self.master_config))
         # Agents share a process, and so their messages, unless faults may strike them one by one.
         agents = experiment.cluster.agents
         apart = [spec for spec in agents if faults.may_strike(spec.name)]
@@ -82,7 +84,7 @@ class Simulation:
                 raise process.machine.failure
 
     def _client(self, name: str, phase: int, start: Callable[[], Machine]) -> Process:
-        process = Process(name, phase, start())
+        process = self.kernel.add(name, phase, start())
         self.restarts[process] = start
         self.kernel.connect(process, self.master)
         return process

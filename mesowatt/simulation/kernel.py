@@ -13,15 +13,27 @@ AGENTS, THE_MASTER, FRAMEWORKS = range(3)
 
 
 class Process:
-    __slots__ = ("inbox", "machine", "name", "phase", "streams", "wake_us")
+    __slots__ = ("inbox", "machine", "name", "ready", "streams", "wake_us")
 
-    def __init__(self, name: str, phase: int, machine: Machine) -> None:
+    def __init__(self, name: str, machine: Machine, ready: dict["Process", None]) -> None:
         self.name = name
-        self.phase = phase
+        self.ready = ready  # those of its phase that have something to do now
         self.machine: Machine | None = machine  # None while it has crashed
         self.inbox: list[tuple[str, Sequence[Message]]] = []
         self.wake_us: int | None = None
         self.streams: dict[str, Stream] = {}  # by the name that its machine uses for the other end
+
+    def send(self, by_peer: dict[str, list[Message]]) -> None:
+        for peer in by_peer:
+            stream = self.streams.get(peer)
+            if stream is None:
+                continue
+            if stream.carry is None:
+                receiver = stream.receiver
+                receiver.inbox.append((stream.sender_name, by_peer[peer]))
+                receiver.ready[receiver] = None
+            else:
+                stream.carry(stream, by_peer[peer])
 
 
 class Stream:
@@ -49,6 +61,9 @@ class Kernel:
         self._ticket = count()
         self._ready: tuple[dict[Process, None], ...] = ({}, {}, {})
 
+    def add(self, name: str, phase: int, machine: Machine) -> Process:
+        return Process(name, machine, self._ready[phase])
+
     def at(self, time_us: int, action: Callable[[], None]) -> None:
         """Actions go before the processes that are due at the same time."""
         heappush(self._agenda, (time_us, next(self._ticket), action))
@@ -56,7 +71,7 @@ class Kernel:
     def deliver(self, receiver: Process, sender: str, messages: Sequence[Message]) -> None:
         if receiver.machine:
             receiver.inbox.append((sender, messages))
-            self._ready[receiver.phase][receiver] = None
+            receiver.ready[receiver] = None
 
     def connect(self, client: Process, master: Process) -> None:
         peer = f"{client.name} {next(self._ticket)}"
@@ -78,49 +93,33 @@ class Kernel:
             if not agenda:
                 return False
             self.now_us = agenda[0][0]
+        now_us = self.now_us
         while True:
-            while agenda and agenda[0][0] <= self.now_us:
+            while agenda and agenda[0][0] <= now_us:
                 time_us, _, due = heappop(agenda)
                 if not isinstance(due, Process):
                     due()
                 elif due.wake_us == time_us:
-                    due.wake_us = None
-                    self._ready[due.phase][due] = None
+                    due.wake_us = due.ready[due] = None
             ready = agents or master or frameworks
             if not ready:
                 break
-            if len(ready) == 1:
-                self._step(ready.popitem()[0])
-                continue
-            processes = list(ready)
+            for process in ready:  # no stream joins two of one phase, so none is added meanwhile
+                inbox, process.inbox = process.inbox, []
+                if process.machine is None:
+                    continue
+                step = process.machine.step(now_us, inbox)
+                if step.events:
+                    self._on_events(step.events)
+                if step.notes:
+                    self._on_notes(process, step.notes)
+                if step.messages:
+                    process.send(step.messages)
+                if step.wake_us != process.wake_us:
+                    process.wake_us = step.wake_us
+                    if step.wake_us is not None:
+                        heappush(agenda, (step.wake_us, next(self._ticket), process))
             ready.clear()
-            for process in processes:
-                self._step(process)
-        if self.after_instant:
+        if self.after_instant is not None:
             self.after_instant()
         return True
-
-    def _step(self, process: Process) -> None:
-        inbox, process.inbox = process.inbox, []
-        if process.machine is None:
-            return
-        step = process.machine.step(self.now_us, inbox)
-        if step.events:
-            self._on_events(step.events)
-        if step.notes:
-            self._on_notes(process, step.notes)
-        for peer, messages in step.messages.items():
-            stream = process.streams.get(peer)
-            if stream is None:
-                continue
-            if stream.carry:
-                stream.carry(stream, messages)
-            else:
-                receiver = stream.receiver
-                receiver.inbox.append((stream.sender_name, messages))
-                if len(messages) > 1 or not messages[0].can_wait:
-                    self._ready[receiver.phase][receiver] = None
-        if step.wake_us != process.wake_us:
-            process.wake_us = step.wake_us
-            if step.wake_us is not None:
-                heappush(self._agenda, (step.wake_us, next(self._ticket), process))

@@ -5,7 +5,7 @@ import pytest
 from mesowatt_framework.fit_tree import FitTree
 
 
-@pytest.mark.parametrize("size", [1, 16, 17, 255, 256, 257, 700, 4097])
+@pytest.mark.parametrize("size", [1, 4, 5, 16, 17, 255, 256, 257, 700, 4097])
 def test_it_finds_what_a_scan_finds(size):
     random = Random(size)
     tree, points = FitTree(size // 2), [None] * (size // 2)

@@ -7,7 +7,17 @@ from mesowatt_core.errors import InputError
 from mesowatt_core.machine import Interrupt
 from mesowatt_core.messages.agent import AgentReport, KillTasks, Register, RunJob, TaskUpdate
 from mesowatt_core.messages.common import Acknowledge, Refused, Shutdown, State
-from mesowatt_core.messages.scheduler import Accept, Kill, Reconcile, Rescind, Subscribe, Subscribed
+from mesowatt_core.messages.scheduler import (
+    Accept,
+    FrameworkReport,
+    JobUpdate,
+    JobUpdates,
+    Kill,
+    Reconcile,
+    Rescind,
+    Subscribe,
+    Subscribed,
+)
 from tests.master.bench import Bench, launch, spec
 from tests.support import only
 
@@ -110,6 +120,34 @@ def test_a_repeated_report_is_acknowledged_and_written_once(running):
     running.send("a", report, report)
     assert running.take("a", Acknowledge) == [Acknowledge(2), Acknowledge(2)]
     assert len(only(running.trace, events.TaskEnded)) == 1
+
+
+def test_where_nothing_is_resent_one_acknowledgement_covers_several_reports():
+    bench = Bench(acknowledge_every=3)
+    bench.subscribe("f")
+    bench.register("a")
+    for seq in range(1, 8):
+        bench.send("a", AgentReport(seq))
+        bench.send("f", FrameworkReport(seq))
+    assert bench.take("a", Acknowledge) == bench.take("f", Acknowledge) == [Acknowledge(3), Acknowledge(6)]
+
+
+def test_a_framework_that_omits_starts_still_hears_of_every_end():
+    bench = Bench()
+    bench.subscribe("f", omit_starts=True)
+    bench.register("a")
+    bench.register("b")
+    bench.accept("f", bench.offers("f"), launch("wide", "a", "b"))
+    bench.report("a", "f.wide.1.0", State.RUNNING)
+    bench.report("b", "f.wide.1.1", State.RUNNING)
+    assert bench.updates("f") == []
+    assert len(only(bench.trace, events.TaskStarted)) == 2
+    bench.report("b", "f.wide.1.1", State.FINISHED)
+    assert bench.take("f", JobUpdates) == [
+        JobUpdates([JobUpdate("wide", 1, State.RUNNING, ended_parts=(1,))])
+    ]
+    bench.report("a", "f.wide.1.0", State.FINISHED)
+    assert bench.updates("f") == [("wide", State.FINISHED)]
 
 
 def test_a_report_after_a_gap_waits_for_the_one_before(running):

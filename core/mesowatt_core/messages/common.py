@@ -25,7 +25,7 @@ class State(StrEnum):
 
 
 # Looking up an enum's member is slow enough to matter once or twice for every task.
-STAGING, RUNNING, FINISHED = State.STAGING, State.RUNNING, State.FINISHED
+STAGING, RUNNING, FINISHED, LOST = State.STAGING, State.RUNNING, State.FINISHED, State.LOST
 
 
 class Task(Struct, gc=False):
@@ -60,8 +60,6 @@ class Acknowledge(Message):
     """Every report up to this one is in the trace."""
 
     seq: int
-
-    can_wait = True
 
 
 class Refused(Message):

@@ -5,7 +5,7 @@ from msgspec import Struct
 from mesowatt_core.cluster import AgentSpec, Elastic
 from mesowatt_core.jobs import JobSpec, Skipped
 from mesowatt_core.machine import Message
-from mesowatt_core.messages.common import RUNNING, Launch, State, Task
+from mesowatt_core.messages.common import Launch, State, Task
 from mesowatt_core.resources import Resources
 from mesowatt_core.units import FOREVER_US, SECOND_US
 
@@ -29,6 +29,7 @@ class Subscribe(Message):
     skipped: tuple[Skipped, ...] = ()
     epoch_s: float | None = None
     next_seq: int = 1  # of the oldest report that is not acknowledged
+    omit_starts: bool = False  # send no JobUpdate that only says that a job is running
 
 
 class Accept(Message):
@@ -203,10 +204,6 @@ class Rescind(Message):
 
 class JobUpdates(Message):
     updates: list[JobUpdate]
-
-    @property
-    def can_wait(self) -> bool:
-        return len(self.updates) == 1 and self.updates[0].state is RUNNING and not self.updates[0].ended_parts
 
 
 class Sharing(Message):

@@ -13,6 +13,7 @@ from mesowatt_framework.view import View
 if TYPE_CHECKING:
     from mesowatt_framework.arrays.table import Array, Table
 
+_HANDFUL = 4  # of agents: trying each in turn is cheaper than asking the pool's index
 _FEW_AGENTS = 128  # trying each of these in turn is cheaper than keeping arrays
 
 
@@ -25,6 +26,8 @@ class FirstFit(Ranking):
 
     def rank(self, job: JobSpec, view: View) -> Iterable[Host]:
         pool = view.pool
+        if len(pool.hosts) <= _HANDFUL:
+            return pool.hosts.values()
         # The pool's own index knows of CPUs and memory, and would stop at every agent that lacks the rest.
         choosy = job.gpus or job.other or job.host or job.partitions or pool.rules.watts_as_resource
         return super().rank(job, view) if choosy and len(pool) > _FEW_AGENTS else pool.candidates(job)

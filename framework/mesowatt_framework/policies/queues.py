@@ -61,12 +61,13 @@ class Fcfs(Discipline):
         heap = self._heap
         for entry in view.arrived:
             heappush(heap, (self.priority(entry.job), entry.job.submit_us, entry.index, entry))
-        if view.queue:
+        if view.queue.size:
             self.placement.begin_pass(view)
         while heap:
             head = heap[0][-1]
-            if head.pending and self._still_fits_nowhere(head, view):
+            if head is self._fits_nowhere and head.pending and not _may_fit_now(head.job, view):
                 return head
+            self._fits_nowhere = None
             if not self.start(head, view, "first in the queue") and not _give_up_if_for_the_cloud(head, view):
                 # A user's placement may have reasons of its own, and is asked again in every pass.
                 self._fits_nowhere = head if isinstance(self.placement, Ranking) else None
@@ -75,18 +76,14 @@ class Fcfs(Discipline):
         self._fits_nowhere = None
         return None
 
-    def _still_fits_nowhere(self, head: Entry, view: View) -> bool:
-        job = head.job
-        if head is self._fits_nowhere and (
-            job.cpus * job.units > view.pool.free_cpus or not any(host.room(job) for host in view.grown)
-        ):
-            return True
-        self._fits_nowhere = None
-        return False
-
     def why_unplaced(self, job: JobSpec, view: View) -> str:
         head = self._heap[0][-1].job if self._heap else job
         return "" if head is job else f"it waited behind {head.name!r}, for which there never was room"
+
+
+def _may_fit_now(job: JobSpec, view: View) -> bool:
+    """For a job that did not fit in the last pass."""
+    return job.cpus * job.units <= view.pool.free_cpus and any(host.room(job) for host in view.grown)
 
 
 def _give_up_if_for_the_cloud(head: Entry, view: View) -> bool:

@@ -53,6 +53,9 @@ class Backlog:
         """The entries that pass the test, in order of arrival. The caller may launch them as they come."""
         if len(self._waiting) <= _SHORT:
             return self._read_through(can_start)
+        return self._look_up(can_start)
+
+    def _look_up(self, can_start: Callable[[JobSpec], bool]) -> Iterator[Entry]:
         if self._unindexed:
             self._index()
         hopeless: defaultdict[int, list[Need]] = defaultdict(list)  # by sort

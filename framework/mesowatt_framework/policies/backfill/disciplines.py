@@ -71,32 +71,34 @@ class Easy(Fcfs):
         self._left_with: tuple[Entry | None, int] = (None, 0)  # the head and free CPUs after the last pass
 
     def schedule(self, view: View) -> None:
-        self._timeline.note_ends()
+        if view.ended:
+            self._timeline.note_ends()
         head = self.start_in_order(view)
         if head is None:
             self._backlog.update(view)
-        elif self._as_it_was(head, view):
-            self._backfill(entry for entry in view.arrived if self._might_start(entry.job))
+        elif not (view.grown or view.ended) and self._as_it_was(head, view):
+            for entry in view.arrived:
+                if self._might_start(entry.job):
+                    self._backfill(entry)
             self._backlog.update(view)
         else:
             self._head, self._reservation = head, None
             self._backlog.update(view)
-            self._backfill(self._backlog.search(self._might_start))
+            for entry in self._backlog.search(self._might_start):
+                self._backfill(entry)
         self._left_with = (head, view.pool.free_cpus)
 
     def _as_it_was(self, head: Entry, view: View) -> bool:
         """Whether the last pass's reservation holds, and so do its reasons to keep each job waiting."""
         return (
-            not (view.grown or view.ended)
-            and self._left_with == (head, view.pool.free_cpus)
+            self._left_with == (head, view.pool.free_cpus)
             and isinstance(self.placement, Ranking)
             and (self._reservation is None or self._reservation.shadow_us > view.now_us)
         )
 
-    def _backfill(self, entries: Iterable[Entry]) -> None:
-        for entry in entries:
-            while entry is not self._head and entry.pending and self._start_harmlessly(entry):
-                pass
+    def _backfill(self, entry: Entry) -> None:
+        while entry is not self._head and entry.pending and self._start_harmlessly(entry):
+            pass
 
     def why_unplaced(self, job: JobSpec, view: View) -> str:
         return super().why_unplaced(job, view) if self._probe.place(job, view) else ""

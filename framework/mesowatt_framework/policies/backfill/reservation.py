@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import zip_longest
+from operator import attrgetter
 
 from msgspec.structs import replace
 
@@ -12,6 +13,8 @@ from mesowatt_framework.host import Host
 from mesowatt_framework.policies.backfill.timeline import Timeline, ends_us
 from mesowatt_framework.pool import Slot
 from mesowatt_framework.view import View
+
+_host_of = attrgetter("host")
 
 
 class Forecast:
@@ -105,17 +108,22 @@ class Reservation:
 
     def claim(self, job: JobSpec, slots: Sequence[Slot]) -> bool:
         """Whether the job may start there without delaying the head. If so, the caller must launch it."""
-        ends = self._latest_ends_us(job, [slot.host for slot in slots])
+        ends = self._latest_ends_us(job, list(map(_host_of, slots)))
         if not self._forecasts and max(ends) <= self.shadow_us:
             return True
-        if self.by_count:
-            cpus = job.cpus * sum(
-                slot.units for slot, end_us in zip(slots, ends, strict=True) if end_us > self.shadow_us
-            )
-            if cpus > self.extra_cpus:
-                return False
-            self.extra_cpus -= cpus
-            return True
+        return self._claim_cpus(job, slots, ends) if self.by_count else self._claim_room(job, slots, ends)
+
+    def _claim_cpus(self, job: JobSpec, slots: Sequence[Slot], ends: list[int]) -> bool:
+        cpus = 0
+        for part, slot in enumerate(slots):
+            if ends[part] > self.shadow_us:
+                cpus += job.cpus * slot.units
+        if cpus > self.extra_cpus:
+            return False
+        self.extra_cpus -= cpus
+        return True
+
+    def _claim_room(self, job: JobSpec, slots: Sequence[Slot], ends: list[int]) -> bool:
         self._usable = {}
         changes = []
         for forecast in self._forecasts:
@@ -166,12 +174,11 @@ class Reservation:
 
     def _latest_ends_us(self, job: JobSpec, hosts: list[Host]) -> list[int]:
         """As expected, if every agent that may be asleep is."""
-        waking = [
-            host.spec.wake_time_us
-            for host in hosts
-            if host.spec.sleep_after_us is not None and not host.tasks
-        ]
-        return ends_us(job, hosts, self._view.now_us + max(waking, default=0))
+        waking_us = 0
+        for host in hosts:
+            if host.spec.sleep_after_us is not None and not host.tasks:
+                waking_us = max(waking_us, host.spec.wake_time_us)
+        return ends_us(job, hosts, self._view.now_us + waking_us)
 
 
 def _common(one: Resources, other: Resources) -> Resources:

@@ -31,14 +31,17 @@ def least_estimate_us(job: JobSpec) -> int:
 
 def ends_us(job: JobSpec, hosts: Sequence[Host], launched_us: int) -> list[int]:
     """When each of a job's tasks is expected to end. They start together, once every agent has booted."""
-    start_us = max(launched_us, *[host.ready_us for host in hosts])
+    start_us = launched_us
+    for host in hosts:
+        if host.ready_us > start_us:
+            start_us = host.ready_us
     if job.class_to_duration:
         return [min(start_us + estimate_on_us(job, host), FOREVER_US) for host in hosts]
     return [min(start_us + estimate_us(job), FOREVER_US)] * len(hosts)
 
 
 class Timeline:
-    """Call `note_ends` in every pass, and `catch_up` before relying on the rest."""
+    """Call `note_ends` in every pass that has any, and `catch_up` before relying on the rest."""
 
     def __init__(self, view: View) -> None:
         self.releases: list[Release] = []  # earliest first
@@ -47,10 +50,12 @@ class Timeline:
         self._by_job: dict[RunningJob, list[Release]] = {}
         self._numbers = count()
         self._held_cpus = 0
-        self._all_accounted_for = False
+        self._countable = False  # every CPU is on offer or held by our tasks, and watts do not count
         self._changed = view.pool.watch()
         jobs = [entry.job for entry in view.queue.entries]
-        self._job_grain = gcd(*{job.cpus for job in jobs})
+        sizes = {job.cpus for job in jobs}
+        self._job_grain = gcd(*sizes)
+        self._jobs_are_alike = len(sizes) == 1 and 0 not in sizes and not any(map(_is_choosy, jobs))
         self._most_mem_per_cpu = max([_mem_per_cpu(job.cpus, job.mem) for job in jobs if job.mem], default=0)
         self._agents = -1  # when the pool was last measured
 
@@ -70,18 +75,20 @@ class Timeline:
             if job in self._by_job:
                 break
             self._add(job)
-        if view.elastic or len(view.pool) != self._agents:
+        if view.elastic or len(view.pool.hosts) != self._agents:
             self._measure_pool()
-        self._all_accounted_for = view.pool.free_cpus + self._held_cpus == self._all_cpus
-        if self.withheld or not self._all_accounted_for:
+        all_accounted_for = view.pool.free_cpus + self._held_cpus == self._all_cpus
+        if self.withheld or not all_accounted_for:
             self._find_withheld()
+        self._countable = all_accounted_for and not (self.withheld or view.pool.rules.watts_as_resource)
 
     def counting_will_do(self, job: JobSpec) -> bool:
         """Whether enough free CPUs, wherever they are, always make room for the job."""
-        limited = job.gpus or job.other or job.host or job.partitions or job.one_unit_per_host
+        return self._countable and (self._all_jobs_are_plain or self._is_plain(job))
+
+    def _is_plain(self, job: JobSpec) -> bool:
         return (
-            self._all_accounted_for
-            and not (self.withheld or limited or self._view.pool.rules.watts_as_resource)
+            not _is_choosy(job)
             and job.cpus > 0
             and self._grain % job.cpus == 0
             and (not job.mem or self._memory_is_ample)
@@ -89,16 +96,16 @@ class Timeline:
 
     def _add(self, job: RunningJob) -> None:
         spec, parts = job.entry.job, job.parts
-        by_end = {min(job.launched_us + estimate_us(spec), FOREVER_US): list(parts)}
         if parts and (spec.class_to_duration or self._view.elastic):
-            ends = ends_us(spec, [host for host, _ in parts.values()], job.launched_us)
-            by_end = {}
-            for part, end_us in zip(parts, ends, strict=True):
-                by_end.setdefault(end_us, []).append(part)
+            by_end = _parts_by_end(job)
+        else:
+            by_end = {min(job.launched_us + estimate_us(spec), FOREVER_US): list(parts)}
         releases = self._by_job[job] = []
-        for end_us, ending in by_end.items():
-            cpus = sum([parts[part][1].resources.cpus for part in ending])
-            releases.append((end_us, next(self._numbers), cpus, job, ending))
+        for end_us in by_end:
+            cpus = 0
+            for part in by_end[end_us]:
+                cpus += parts[part][1].resources.cpus
+            releases.append((end_us, next(self._numbers), cpus, job, by_end[end_us]))
             insort(self.releases, releases[-1])
             self._held_cpus += cpus
 
@@ -109,6 +116,9 @@ class Timeline:
         sizes = {(host.total.cpus, host.total.mem) for host in pool}
         self._grain = gcd(self._job_grain, *[cpus for cpus, _ in sizes])
         self._memory_is_ample = all(_mem_per_cpu(*size) >= self._most_mem_per_cpu for size in sizes)
+        self._all_jobs_are_plain = (
+            self._jobs_are_alike and self._grain == self._job_grain and self._memory_is_ample
+        )
 
     def _find_withheld(self) -> None:
         for host in self._changed:
@@ -120,6 +130,18 @@ class Timeline:
             else:
                 self.withheld.pop(host, None)
         self._changed.clear()
+
+
+def _parts_by_end(job: RunningJob) -> dict[int, list[int]]:
+    ends = ends_us(job.entry.job, [host for host, _ in job.parts.values()], job.launched_us)
+    by_end: dict[int, list[int]] = {}
+    for part, end_us in zip(job.parts, ends, strict=True):
+        by_end.setdefault(end_us, []).append(part)
+    return by_end
+
+
+def _is_choosy(job: JobSpec) -> bool:
+    return bool(job.gpus or job.other or job.host or job.partitions or job.one_unit_per_host)
 
 
 def _mem_per_cpu(cpus: int, mem: int) -> float:

@@ -11,7 +11,7 @@ from mesowatt_framework.capacity import Capacity
 from mesowatt_framework.host import Host
 from mesowatt_framework.ledger import Ledger
 from mesowatt_framework.policy import QueuePolicy
-from mesowatt_framework.pool import Pool, Slot
+from mesowatt_framework.pool import Pool, Slot, point_of
 from mesowatt_framework.queue import Entry
 from mesowatt_framework.running import RunningJob
 from mesowatt_framework.view import Decisions, View
@@ -44,10 +44,7 @@ class _OnPremisesPool(Pool):
         free = host.free
         self._known[host] = (place, free.cpus)
         self.free_cpus += free.cpus - counted
-        if free:
-            self._tree.put(place, (-free.cpus, -free.mem, -sum(free.gpus)))
-        else:
-            self._tree.raise_to(place, None)
+        self._tree.put(place, point_of(free))
         for watcher in self._watchers:
             watcher[host] = None
 
