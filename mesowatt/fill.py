@@ -5,6 +5,7 @@ from random import Random
 
 from msgspec.structs import replace
 
+from mesowatt.formats.alibaba import NEVER_SCHEDULED
 from mesowatt_core.cluster import Cluster
 from mesowatt_core.errors import InputError
 from mesowatt_core.jobs import JobSpec, Workload
@@ -29,8 +30,11 @@ def fill(workload: Workload, cluster: Cluster, ratio: float, seed: int) -> tuple
         raise InputError(f"--fill {ratio:g} of {gpus:,} GPUs leaves no job; give a larger ratio")
     agents = random.sample(cluster.agents, len(cluster.agents))
     arrivals = tuple(replace(job, submit_us=position * SECOND_US) for position, job in enumerate(jobs))
+    notes = tuple(
+        note for note in workload.notes if not note.startswith(NEVER_SCHEDULED)
+    )  # nothing ends here
     return (
-        replace(workload, jobs=arrivals, epoch_s=None),
+        replace(workload, jobs=arrivals, epoch_s=None, notes=notes),
         replace(cluster, agents=tuple(replace(agent, rank=rank) for rank, agent in enumerate(agents))),
     )
 

@@ -14,6 +14,7 @@ from mesowatt_core.jobs import JobSpec, Workload
 from mesowatt_core.power import with_range
 from mesowatt_core.units import MILLI
 
+NEVER_SCHEDULED = "pods never scheduled, which run for as long as they existed"
 _POD = ("name", "cpu_milli", "memory_mib", "num_gpu", "gpu_milli")
 _TIMES = ("creation_time", "deletion_time", "scheduled_time")
 _NODE = ("sn", "cpu_milli", "memory_mib", "gpu")
@@ -29,7 +30,7 @@ def read_workload(source: Source) -> Workload:
         unscheduled += "scheduled_time" in row.table.columns and pod.recorded_wait_us is None
         log.jobs.append(pod)
     if unscheduled:
-        log.notes.append(f"pods never scheduled, which run for as long as they existed: {unscheduled:,}")
+        log.notes.append(f"{NEVER_SCHEDULED}: {unscheduled:,}")
     return log.workload()
 
 

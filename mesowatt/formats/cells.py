@@ -9,6 +9,8 @@ from mesowatt.formats.values import Invalid, shown
 
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,3})?")
 _LONGEST = 64
+EARLIEST_UNIX_S = 10**8  # smaller times count from a start of their own
+DAY_NUMBER = "a spreadsheet's day number; format it as a date such as 2025-03-04 08:00:00"
 # By decimal mark: digits in groups of three, with or without a fraction.
 _GROUPED = {
     ".": re.compile(r"[-+]?[1-9]\d{0,2}([,\s'’]\d{3})+(\.\d+)?"),
@@ -16,6 +18,8 @@ _GROUPED = {
 }
 _DAY_AND_MONTH = re.compile(r"(\d\d?)([/.-])(\d\d?)\2(\d{4}|\d\d)(?!\d)")
 _UNIX_WITH_FRACTION = re.compile(r"\d{9,10}[.,]\d{1,9}")  # fewer digits may be a spreadsheet's count of days
+_FIVE_DIGITS = re.compile(r"(\d{5})([.,]\d+)?")
+_SPREADSHEET_DAYS = range(25_569, 60_000)  # from 1970 to 2064
 _DURATION = re.compile(r"(?:(\d+)(?:-| days?,? ))?(\d+):(\d\d?)(?::(\d\d?))?(?:[.,](\d+))?")
 
 
@@ -45,6 +49,12 @@ def day_orders(cell: str) -> set[bool]:
 def depends_on_order(cell: str) -> bool:
     found = _DAY_AND_MONTH.match(cell)
     return found is not None and len(day_orders(cell)) == 2 and int(found[1]) != int(found[3])
+
+
+def may_be_day_number(cell: str) -> bool:
+    """A spreadsheet keeps a date as a count of days, and saves that if the cell has lost its format."""
+    found = _FIVE_DIGITS.fullmatch(cell)
+    return found is not None and int(found[1]) in _SPREADSHEET_DAYS
 
 
 def date(cell: str, day_first: bool = False) -> float:

@@ -12,11 +12,14 @@ from mesowatt_core.units import MILLI
 
 _REQUIRED = ("job_id", "num_cores", "max_mem_gb", "num_hosts", "submit_time", "start_time", "finish_time")
 _OPTIONAL = ("eligible_time", "ineligible_pend_time", "run_time", "queue")
+_DATES = ("submit_time", "start_time", "finish_time", "eligible_time")
 
 
 def read_workload(source: Source) -> Workload:
     log = AccountingLog(source, _cpu_seconds)
-    for row in read_table(source, dict.fromkeys(_REQUIRED + _OPTIONAL, ()), _REQUIRED):
+    table = read_table(source, dict.fromkeys(_REQUIRED + _OPTIONAL, ()), _REQUIRED)
+    table.time_columns = _DATES
+    for row in table:
         log.take(row, _read_row)
     return log.dated_workload()
 
@@ -30,9 +33,7 @@ def _read_row(row: Row) -> Accounted | str:
     hosts = row.checked("num_hosts", v.count_of(0, limits.UNITS).read)
     mem = row.checked("max_mem_gb", lambda gib: round(v.number(gib, limits.AMOUNT // 1024) * 1024 * MILLI))
     # The format writes an absent date as second 0 of 1970.
-    submit, start, finish, eligible = (
-        row.date(f"{event}_time") or None for event in ("submit", "start", "finish", "eligible")
-    )
+    submit, start, finish, eligible = (row.date(column) or None for column in _DATES)
     if submit is None or finish is None:
         return "no submit time" if submit is None else "no finish time"
     started = max(start or submit, submit)

@@ -9,7 +9,7 @@ from mesowatt.formats import limits
 from mesowatt.formats import values as v
 from mesowatt.formats.files import Source
 from mesowatt.formats.logs import Accounted, AccountingLog
-from mesowatt.formats.sacct_layout import COMMAND, read_layout, repairs
+from mesowatt.formats.sacct_layout import COMMAND, DATES, read_layout, repairs
 from mesowatt.formats.table import Columns, Row, Table
 from mesowatt_core.jobs import Workload
 
@@ -21,7 +21,7 @@ _COLUMNS: Columns = {
     "Elapsed": ["ElapsedRaw"],
     "AllocTRES": ["ReqTRES"],
     "AllocGRES": ["ReqGRES"],
-    **dict.fromkeys(("State", "Submit", "Eligible", "Start", "End", "Timelimit", "TimelimitRaw"), ()),
+    **dict.fromkeys(("State", *DATES, "Timelimit", "TimelimitRaw"), ()),
     **dict.fromkeys(("ReqCPUS", "ReqNodes", "ReqMem", "Partition", "JobName", *_USAGE), ()),
 }
 _KEPT = ("COMPLETED", "FAILED", "TIMEOUT", "OUT_OF_MEMORY", "DEADLINE", "CANCELLED", "SUSPENDED", "RESIZING")
@@ -33,6 +33,7 @@ _ID = re.compile(r"\d\S*")
 def read_workload(source: Source) -> Workload:
     table = read_layout(source, _COLUMNS)
     _check_columns(table)
+    table.time_columns = DATES
     log = AccountingLog(source, lambda row: _cpus(row) * (_run_s(row) or 0))
     clipped = 0
     for row, steps in _jobs_with_steps(table):
@@ -124,9 +125,7 @@ def _check_line(row: Row) -> None:
 def _read_job(row: Row, steps: list[Row]) -> Accounted | str:
     """The job, or the reason to drop it."""
     _check_line(row)
-    submit, eligible, start, end = (
-        row.date(column) or None for column in ("Submit", "Eligible", "Start", "End")
-    )
+    submit, eligible, start, end = (row.date(column) or None for column in DATES)
     run_s = _run_s(row)
     if reason := _reason_to_drop(row, start, end, run_s):
         return reason

@@ -24,6 +24,7 @@ COMMAND = (
     "sacct --allusers --parsable2 --starttime 2025-01-01 --format "
     "JobID,State,Submit,Eligible,Start,End,Elapsed,Timelimit,NCPUS,NNodes,ReqMem,AllocTRES,Partition"
 )
+DATES = ("Submit", "Eligible", "Start", "End")
 _HEADERLESS = (
     "State JobID ReqCPUS ReqMem ReqNodes Constraints Submit Eligible Start Elapsed Suspended End ExitCode "
     "DerivedExitCode AllocNodes NCPUS MaxDiskRead MaxDiskWrite MaxPages MaxRSS MaxVMSize CPUTime UserCPU "
@@ -32,7 +33,7 @@ _HEADERLESS = (
 _FREE_TEXT = re.compile(r"jobname|constraints|submitline|.*comment|workdir|extra|std(in|out|err)|licenses")
 _RULE = re.compile(r"(?m)^ *-+( +-+)+ *$")
 _JOB_ID = re.compile(r'\s*"?\d+([_+.]\S*)?\s*')
-_DATE = re.compile(r".*\d:\d\d|\d{9}|\d{4}-\d\d-\d\d|Unknown|None")
+_DATE = re.compile(r".*\d:\d\d|\d{9}|\d{5}([.,]\d+)?$|\d{4}-\d\d-\d\d|Unknown|None")
 _BARE_TITLES = re.compile(r"\w++([^\w\s]++)\w++(?:\1\w++)*+\1?")
 _LONGEST_HEADER = 4000
 _MOST_SPLITS = 100
@@ -109,7 +110,7 @@ def _joined_records(source: Source, header: Header) -> Records:
     """Records in which free text may run over several lines."""
     width, free = len(header.titles), free_columns(header)
     id_at = positions(header.titles, {"JobID": ["JobIDRaw"]}).get("JobID", 0)
-    dates = positions(header.titles, dict.fromkeys(("Submit", "Eligible", "Start", "End"), ())).values()
+    dates = positions(header.titles, dict.fromkeys(DATES, ())).values()
     dates_from_end = [at - width for at in dates if free and at > free[-1]]
     first_line = 0
     record: list[str] = []

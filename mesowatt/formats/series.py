@@ -12,9 +12,9 @@ from mesowatt.formats.files import Source
 from mesowatt.formats.table import Header, Row, Table, plain, possible_headers
 
 _SAMPLE_ROWS = 200
-_EARLIEST_EPOCH_S = 10**8  # smaller numbers count from the start of the run
 _SECONDS_IN = {"hours": 3600, "hour": 3600, "timeh": 3600, "minutes": 60, "minute": 60, "timemin": 60}
 _NUMERIC_TIME = re.compile(r"t|ts|s|time(s|stamp.*)?|seconds?|epoch.*|unix.*|" + "|".join(_SECONDS_IN))
+_DATE_TITLE = re.compile(r"t|ts|from|time(utc)?|(date|datum|timestamp|start|period).*|.*(date|time|utc)")
 _NOT_THE_START = re.compile(r"^to\b|\b(end|until|updated|created|published|issued)")
 _CLOCK = re.compile(r"\d\d?:\d\d(:\d\d)?( ?[AP]M)?", re.IGNORECASE)
 
@@ -37,9 +37,13 @@ def open_series(source: Source) -> Series:
         if _is_date(cell):
             clocks = [other for other in titles if _CLOCK.fullmatch(first.text(other))]
             return Series(table, (title, *([] if ":" in cell else clocks[:1])), dated=True)
+    for title in titles:
+        if _DATE_TITLE.fullmatch(plain(title)) and cells.may_be_day_number(first.text(title)):
+            table.time_columns = [title]
+            first.refuse_day_number(title)
     for title in table.columns:
         if _NUMERIC_TIME.fullmatch(plain(title)) and (found := cells.readings(first.text(title))):
-            return Series(table, (title,), dated=min(found.values()) >= _EARLIEST_EPOCH_S)
+            return Series(table, (title,), dated=min(found.values()) >= cells.EARLIEST_UNIX_S)
     cause = f"none of the columns {v.shown(header.titles)} holds dates such as 2025-03-04T08:00:00"
     raise source.error(f"{cause}, or is named time and holds seconds", header.line)
 

@@ -110,6 +110,7 @@ class Table:
     ) -> None:
         self.source, self.header = source, header
         self.columns = positions(header.titles, columns)
+        self.time_columns: Collection[str] = ()  # a reader names them if they may count seconds from 0
         self.records = records or partial(csv_records, source, header)
         titles = list(map(plain, header.titles))
         for index in self.columns.values():
@@ -145,6 +146,14 @@ class Table:
             order for found in map(cells.day_orders, self._cells()) if len(found) == 1 for order in found
         }
         return orders.pop() if len(orders) == 1 else None
+
+    @cached_property
+    def counts_seconds(self) -> bool:
+        """Whether times such as 45730 are seconds: they are whole, and stand among other small ones."""
+        times = {row.text(column) for row in self for column in self.time_columns}
+        doubtful = set(filter(cells.may_be_day_number, times))
+        others = (time for found in map(cells.readings, times - doubtful) for time in found.values())
+        return all(map(str.isdecimal, doubtful)) and any(0 < time < cells.EARLIEST_UNIX_S for time in others)
 
 
 class Row:
@@ -199,6 +208,7 @@ class Row:
         cell = self.text(column) if spelt is None else spelt
         if cell.casefold() in _ABSENT or cell == "-1":
             return None
+        self.refuse_day_number(column)
         day_first = self.table.day_first if cells.depends_on_order(cell) else False
         if day_first is None:
             raise self._ambiguous(column, "day/month or month/day; write dates as 2025-03-04")
@@ -206,6 +216,11 @@ class Row:
             return cells.date(cell, day_first)
         except v.Invalid as error:
             raise v.Invalid(f"{column}: {error}") from None
+
+    def refuse_day_number(self, column: str) -> None:
+        """It may have been rounded to minutes or hours when it was saved, so it is never read as a date."""
+        if cells.may_be_day_number(self.text(column)) and not self.table.counts_seconds:
+            raise self._ambiguous(column, f"seconds or {cells.DAY_NUMBER}")
 
     def duration(self, column: str) -> float | None:
         """Seconds, from a clock's spelling or a bare number."""

@@ -56,9 +56,7 @@ def load_tariffs(options: Options, epoch_s: float | None) -> list[Tariff]:
     dated_by = "the workload's dates"
     if options.start_time is not None:
         with v.in_file("--start-time"):
-            if cells.depends_on_order(options.start_time):
-                raise v.Invalid("may mean day/month or month/day; write it as 2025-03-04T08:00:00")
-            epoch_s, dated_by = cells.date(options.start_time.strip()), "--start-time"
+            epoch_s, dated_by = _start_time(options.start_time.strip()), "--start-time"
     tariffs = []
     for quantity, given, column in (
         (_CARBON, options.carbon, options.carbon_column),
@@ -71,6 +69,14 @@ def load_tariffs(options: Options, epoch_s: float | None) -> list[Tariff]:
         elif given is not None:
             tariffs.append(_constant(quantity, float(given)))
     return tariffs
+
+
+def _start_time(given: str) -> float:
+    if cells.depends_on_order(given):
+        raise v.Invalid("may mean day/month or month/day; write it as 2025-03-04T08:00:00")
+    if cells.may_be_day_number(given):
+        raise v.Invalid(f"may mean seconds or {cells.DAY_NUMBER}")
+    return cells.date(given)
 
 
 def _is_number(given: str) -> bool:

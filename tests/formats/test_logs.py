@@ -5,7 +5,9 @@ import json
 
 import pytest
 
+from mesowatt.experiment import prepare
 from mesowatt.formats import load_cluster, load_workload
+from mesowatt.options import Options
 from mesowatt_core.jobs import JobSpec, Shape, Skipped
 
 SWF = """\
@@ -216,3 +218,36 @@ def test_unix_times_may_have_a_fraction(write):
         write("jobs.csv", JOBS + "1,1,1,1,1650002400.0,1650002410.0,1650002420.5,,\n")
     ).jobs
     assert (job.submit_us, job.duration_us) == (0, 10_500_000)
+
+
+@pytest.mark.parametrize(
+    ("rows", "cell"),
+    [
+        (["45730,45730,45731"], "line 2: submit_time: '45730'"),
+        (["45730.33,45730.34,45730.5"], "line 2: submit_time: '45730.33'"),
+        (["45730,25569,45731", "45730,0,45731"], "line 2: submit_time: '45730'"),
+        (["45730,45730,45731", "45730.33,7,45731"], "line 2: submit_time: '45730'"),
+        (["1741939200,1741939200,1741939260", "1741939200,1741939200,45731"], "line 3: finish_time: '45731'"),
+    ],
+)
+def test_dates_saved_as_day_numbers_are_refused(write, refusal, rows, cell):
+    path = write("jobs.csv", JOBS + "".join(f"1,1,1,1,{row},,\n" for row in rows))
+    assert refusal(load_workload, path).startswith(
+        f"jobs.csv: {cell} may mean seconds or a spreadsheet's day"
+    )
+
+
+def test_a_log_that_counts_seconds_may_pass_through_the_day_numbers(write):
+    workload = load_workload(write("jobs.csv", JOBS + "1,1,1,1,45730,45730,45790,,\n2,1,1,1,10,10,30,,\n"))
+    assert [(job.submit_us, job.duration_us) for job in workload.jobs] == [
+        (45_730_000_000, 60_000_000), (10_000_000, 20_000_000)
+    ]  # fmt: skip
+
+
+def test_the_note_on_unscheduled_pods_is_for_timed_replays_only(write):
+    pods = write("pods.csv", PODS + "a,1000,1,1,1000,,20,50,\n")
+    nodes = write("n.csv", "sn,cpu_milli,memory_mib,gpu,model\na,64000,9,2,P100")
+    assert prepare(pods, nodes, Options()).notes == [
+        "pods never scheduled, which run for as long as they existed: 1"
+    ]
+    assert prepare(pods, nodes, Options(fill=1)).notes == []

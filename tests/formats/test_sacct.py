@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import pytest
@@ -180,3 +181,17 @@ def test_a_command_may_have_both_bars_and_line_breaks(read):
     workload = read("JobID|NCPUS|SubmitLine", "1|2|a | b | c | d | e\nf | g\nh", "2|4|run")
     assert [(job.name, job.cpus) for job in workload.jobs] == [("1", 2000), ("2", 4000)]
     assert not workload.skipped
+
+
+@pytest.mark.parametrize("day", ["45720", "45720.33", "45720,33"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "JobID|NCPUS|Submit|Elapsed\n1|1|2025-03-04T08:00:00|00:10:00",
+        HEADERLESS.format(id=1, constraints=""),
+    ],
+    ids=["header", "headerless"],
+)
+def test_dates_saved_as_day_numbers_are_refused(write, refusal, text, day):
+    message = refusal(load_workload, write("sacct.txt", re.sub(r"2025[-\dT:]+", day, text)))
+    assert f"Submit: '{day}' may mean seconds or a spreadsheet's day number" in message

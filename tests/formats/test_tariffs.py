@@ -128,3 +128,25 @@ def test_a_column_that_only_sounds_like_the_intensity_is_passed_over(write, titl
 def test_a_value_holds_from_the_start_of_its_period_whatever_the_order_of_columns(write, other):
     rows = f"{other},start,value\n2025-03-04 09:00,2025-03-04 08:00,1\n2025-03-04 10:00,2025-03-04 09:00,2\n"
     assert load(EIGHT, carbon=write("c.csv", rows)).times == (0, 3600)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "time,g\n45720,1\n45721,2\n",
+        "Datetime (UTC),g\n45720.33,1\n45720.38,2\n",
+        "date,hour,g\n45720,8,1\n45720,9,2\n",
+        "time,g\n2025-03-04,1\n45721,2\n",
+    ],
+)
+def test_a_series_dated_by_day_numbers_is_refused(write, refusal, content):
+    assert "spreadsheet's day number" in refusal(load_tariffs, Options(carbon=write("c.csv", content)), None)
+
+
+def test_a_day_number_is_no_start_time(refusal):
+    assert "spreadsheet's day number" in refusal(load_tariffs, Options(carbon="1", start_time="45720"), None)
+
+
+@pytest.mark.parametrize(("title", "last"), [("seconds", 50_400), ("time_s", 50_400), ("time", 86_400)])
+def test_seconds_of_the_run_are_not_taken_for_day_numbers(write, title, last):
+    assert load(carbon=write("c.csv", f"{title},g\n43200,1\n{last},2\n")).times == (43_200, last)
