@@ -42,6 +42,7 @@ def made_up_run(tasks: int) -> Iterator[events.Event]:
         name = f"kind{kind}"
         yield events.JobsSubmitted(0, "main", name, name, 0, 1, 1024, per_kind, True, duration=100)
     jobs = ((f"kind{kind}", f"kind{kind}-{n}") for n in range(per_kind, 0, -1) for kind in range(KINDS))
+    yield events.OffersMade(0, "main", hosts)  # and kept
     ends = [(0.0, host, "") for host in hosts for _ in range(SLOTS)]
     while ends:
         t, host, job = heapq.heappop(ends)
@@ -49,10 +50,10 @@ def made_up_run(tasks: int) -> Iterator[events.Event]:
             running[host].remove(f"main.{job}.1.0")
             yield events.TaskEnded(t, f"main.{job}.1.0", t, "finished")
             yield events.JobEnded(t, "main", job, "finished")
-            yield events.OffersMade(t, "main", [host])
         kind, job = next(jobs, ("", ""))
         if job:
             task, beside = f"main.{job}.1.0", running[host][:]
+            yield events.OffersAccepted(t, "main", [host])
             yield events.TaskLaunched(
                 t, task, job, kind, "main", host, 0, 1, 1024, beside, len(beside), demand=10
             )

@@ -10,6 +10,9 @@ def sound(folder, **run):
     trace = TraceWriter(folder, **run)
     trace.agent("a", watts=100, idle_watts=50, gpus=2, gpu_model="T4", resources={"mic": 1})
     trace.power("a", (0, 50), (0, 80), (10, 150), (20, 120), (30, 50))
+    trace.offers(0, "a", "made", "accepted")  # what is left is kept
+    trace.offers(10, "a", "accepted")
+    trace.offers(21, "a", "made", "declined")
     trace.job("x", "a", 0, 20, cpus=2, watts=30, gpu_shares=[0.5, 0], cores=[0, 1], resources={"mic": 1})
     trace.job("y", "a", 10, 30, submit=5, cpus=2, watts=70, gpu_shares=[0.5, 0], cores=[2, 3])
     return trace
@@ -74,9 +77,23 @@ DAMAGE = {
     "lines disagree: task f.y.1.0 holds 1 cpus, not 2": change("task_launched", 10, cpus=1),
     "lines disagree: the run starts again": repeat("run_started", 0),
     "lines disagree: framework f is registered again": repeat("framework_registered", 0),
-    "lines disagree: x is submitted by f, which has not": remove(("framework_registered", 0)),
+    "lines disagree: x is submitted by f, which has not": remove(
+        ("framework_registered", 0), ("offers_made", 0), ("offers_accepted", 0)
+    ),
     "lines disagree: the trace goes on after": lambda trace: trace.add("run_ended", 31, reason="complete"),
-    "line 10: budget exceeded: the cluster draws 150 W at 10": change("run_started", 0, budget_watts=149.9),
+    "lines disagree: the last power line of a is repeated": repeat("power", 10),
+    "lines disagree: b is offered, but is not in the cluster": change("offers_made", 21, hosts=["b"]),
+    "lines disagree: these offers are those of g": change("offers_made", 21, framework="g"),
+    "lines disagree: a is offered again": change("offers_made", 21, hosts=["a", "a"]),
+    "line 6: lines disagree: a is not on offer to f": remove(("offers_made", 0)),
+    "lines disagree: b is not on offer to f": change("offers_declined", 21, hosts=["b"]),
+    "line 22: lines disagree: a is not on offer": lambda trace: trace.offers(
+        22, "a", "rescinded", "declined"
+    ),
+    "lines disagree: task f.y.1.0 is launched on a, whose offer": remove(("offers_accepted", 10)),
+    "lines disagree: task f.x.1.0 is launched on a, whose offer": change("offers_accepted", 0, hosts=[]),
+    "lines disagree: the accept before this line launched nothing": repeat("offers_accepted", 10),
+    "line 12: budget exceeded: the cluster draws 150 W at 10": change("run_started", 0, budget_watts=149.9),
 }
 
 
@@ -93,11 +110,25 @@ def test_damage_is_named(tmp_path, message):
         trace.run().check()
 
 
+def test_a_new_master_has_no_offers_out_and_may_hear_a_power_line_again(tmp_path):
+    trace = sound(tmp_path)
+    trace.offers(30, "a", "made", "accepted")  # it stops before it has written the launch
+    trace.add("master_restarted", 30)
+    trace.add("agent_returned", 30, host="a")
+    repeat("power", 30)(trace)
+    trace.offers(31, "a", "made", "declined")
+    assert trace.run().check() is None
+    trace.offers(31, "a", "declined")
+
+    with pytest.raises(MesowattError, match="a is not on offer to f"):
+        trace.run().check()
+
+
 def test_a_line_out_of_order_is_named_on_the_command_line(tmp_path, mesowatt):
     sound(tmp_path).run(end=29)
 
     assert (
-        "line 19: time runs backwards: t falls from 30.0 to 29.0" in mesowatt("check", ".", status=1).stderr
+        "line 24: time runs backwards: t falls from 30.0 to 29.0" in mesowatt("check", ".", status=1).stderr
     )
 
 
@@ -126,6 +157,7 @@ def test_a_trace_with_no_end_fails(tmp_path):
 
 def test_jobs_that_never_end_may_outlive_a_complete_run(trace):
     trace.agent("a")
+    trace.offers(0, "a", "made", "accepted")
     trace.job("pod", "a", 0)
 
     assert trace.run().check() is None

@@ -12,6 +12,7 @@ from mesowatt_core.errors import InputError
 @pytest.fixture
 def path(trace):
     trace.agent("a")
+    trace.offers(0, "a", "made", "accepted")
     trace.job("x", "a", 0, 10)
     trace.job("y", "a", 0, 20)
     return trace.run().folder / "trace.jsonl"
@@ -34,7 +35,7 @@ def test_a_torn_trace_is_analysed_up_to_the_tear(path):
         10,
     )
     assert run.warnings == [
-        f"{path}: line 12 is cut off; the results go up to the line before it",
+        f"{path}: line 14 is cut off; the results go up to the line before it",
         "the run has not ended, or its master crashed; the results go up to 10 s",
     ]
 
@@ -62,10 +63,10 @@ def test_unknown_events_are_passed_over_with_a_warning(path):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        (b'"at":10,', b"", "line 10: Object missing required field `at`"),
-        (b'"at":10,', b'"at":"soon",', r"line 10: Expected `float`, got `str` - at `\$.at`"),
-        (b'"at":10,', b'"at":10,,', "line 10: JSON is malformed"),
-        (b'{"event":"task_ended","t":10', b"\xff", "line 10: "),
+        (b'"at":10,', b"", "line 12: Object missing required field `at`"),
+        (b'"at":10,', b'"at":"soon",', r"line 12: Expected `float`, got `str` - at `\$.at`"),
+        (b'"at":10,', b'"at":10,,', "line 12: JSON is malformed"),
+        (b'{"event":"task_ended","t":10', b"\xff", "line 12: "),
         (b'"run_started"', b'"hello"', "not a Mesowatt trace"),
     ],
 )

@@ -42,6 +42,11 @@ class TraceWriter:
         fields = {"kind": name} | fields
         self.add("jobs_submitted", t, framework=framework, name=name, submit=t, cpus=cpus, mem=mem, **fields)
 
+    def offers(self, t, host, *whats, framework="f"):
+        """Lines such as offers_made and offers_accepted, which the audit wants before a launch."""
+        for what in whats:
+            self.add(f"offers_{what}", t, framework=framework, hosts=[host])
+
     def task(self, job, host, start, end=None, state="finished", launched=None, **fields):
         fields = {"framework": "f", "kind": job, "submit": 0, "cpus": 1, "mem": 100} | fields
         task = f"{fields['framework']}.{job}.{fields.get('attempt', 1)}.{fields.get('part', 0)}"

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from mesowatt.analysis.audit.invariants import Broken, Invariant, thousandths
+from mesowatt.analysis.audit.offers import OfferAudit
 from mesowatt_core import events
 
 EntryOf = Callable[[str, str], events.JobsSubmitted]
@@ -20,6 +21,8 @@ class AgreementAudit:
         self._frameworks: set[str] = set()
         self._tasks_on: dict[str, set[str]] = defaultdict(set)
         self._host_of: dict[str, str] = {}
+        self._last_power: dict[str, events.Power] = {}
+        self._offers = offers = OfferAudit()
         self._handlers: dict[type, Callable[[Any], str | None]] = {
             events.RunStarted: self._on_run_started,
             events.RunEnded: self._on_run_ended,
@@ -27,6 +30,16 @@ class AgreementAudit:
             events.JobsSubmitted: self._on_submitted,
             events.TaskLaunched: self._on_launched,
             events.TaskEnded: self._on_task_ended,
+            events.Power: self._on_power,
+            events.AgentReturned: self._on_returned,
+            events.AgentRegistered: offers.on_agent,
+            events.InstanceEnded: offers.on_instance_ended,
+            events.MasterRestarted: offers.on_master_restarted,
+            events.OffersMade: offers.on_made,
+            events.OffersAccepted: offers.on_answer,
+            events.OffersDeclined: offers.on_answer,
+            events.OffersRescinded: offers.on_answer,
+            events.LaunchRefused: offers.on_refused,
         }
 
     def see(self, event: events.Event, line: int) -> None:
@@ -52,6 +65,7 @@ class AgreementAudit:
         if joined.framework in self._frameworks:
             return f"framework {joined.framework} is registered again"
         self._frameworks.add(joined.framework)
+        self._offers.on_framework(joined)
         return None
 
     def _on_submitted(self, entry: events.JobsSubmitted) -> str | None:
@@ -72,7 +86,17 @@ class AgreementAudit:
                     return (
                         f"task {task.task} holds {held:.12g} {name}, not {asked * task.units:.12g} as asked"
                     )
-        return None
+        return self._offers.on_launched(task)
 
     def _on_task_ended(self, ended: events.TaskEnded) -> None:
-        self._tasks_on[self._host_of.pop(ended.task)].remove(ended.task)
+        host = self._host_of.pop(ended.task)
+        self._tasks_on[host].remove(ended.task)
+        self._offers.note_freed(host)
+
+    def _on_power(self, power: events.Power) -> str | None:
+        last, self._last_power[power.host] = self._last_power.get(power.host), power
+        return f"the last power line of {power.host} is repeated" if power == last else None
+
+    def _on_returned(self, returned: events.AgentReturned) -> None:
+        """It sends again what was not acknowledged, which may be in the trace already."""
+        self._last_power.pop(returned.host, None)
