@@ -1,6 +1,6 @@
 """All that the charts need of one run. It is small, so that the run's database can be let go."""
 
-import re
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +8,9 @@ from mesowatt.analysis.run import Run
 from mesowatt.report import schedule
 from mesowatt.report.schedule import Schedule
 from mesowatt.report.series import Row, steps, thinned
+from mesowatt_core.errors import InputError
+from mesowatt_framework.cappers.extrema import Extrema, ProgressiveExtrema
+from mesowatt_framework.registry import build_capper
 
 MOST_KINDS = 16
 
@@ -118,8 +121,10 @@ def _power(run: Run, span: Row) -> list[Row]:
         return []
     levels = {"budget": run.summary["budget_watts"]}
     for framework in run.query("SELECT capper FROM framework_registered WHERE capper ILIKE '%extrema%'"):
-        found = re.findall(r"\b(high|low)\s*=\s*(\d+(?:\.\d*)?(?:e[+-]?\d+)?)", framework["capper"].lower())
-        levels |= {f"{name} threshold": float(watts) for name, watts in found}
+        with suppress(InputError):  # a user's own capper, whose plugin is not loaded
+            capper = build_capper(framework["capper"])
+            if isinstance(capper, Extrema | ProgressiveExtrema):
+                levels |= {"high threshold": capper.high, "low threshold": capper.low}
     rules = [
         {"series": name, "t_s": span[edge], "watts": watts}
         for name, watts in levels.items()

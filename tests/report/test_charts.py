@@ -108,6 +108,24 @@ def test_power_is_shown_with_the_caps_the_budget_and_the_policy_in_force(new_tra
     ]
 
 
+@pytest.mark.parametrize(
+    ("capper", "high", "low"),
+    [
+        ("extrema", 700, 400),
+        ("prog_extrema:high=1e3", 1000, 400),
+        ("progressive-extrema:low=5,window=2,high=9.5", 9.5, 5),
+        ("my-extrema:high=3", None, None),
+    ],
+)
+def test_the_thresholds_of_extrema_are_drawn_whether_given_or_defaults(new_trace, capper, high, low):
+    trace = new_trace()
+    trace.lines[-1]["capper"] = capper
+
+    levels = {row["series"]: row["watts"] for row in charts(one_job(trace, watts=50))["power"].rows}
+
+    assert (levels.get("high threshold"), levels.get("low threshold")) == (high, low)
+
+
 def test_waits_colocation_allocation_and_queue(new_trace):
     trace = new_trace()
     trace.agent("a", cpus=4, mem=1000)
