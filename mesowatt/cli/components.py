@@ -1,6 +1,5 @@
 """`mesowatt master`, `agent` and `framework`: one component each, started by hand."""
 
-import dataclasses
 from pathlib import Path
 from typing import Annotated
 
@@ -8,20 +7,21 @@ import typer
 
 from mesowatt.cli.options import ForceOption, OutOption, WorkloadArgument, flags_for
 from mesowatt.host_options import HostOptions
-from mesowatt.launch.options import AgentOptions, MasterOptions, PeerOptions
+from mesowatt.launch.options import (
+    NOT_FOR_FRAMEWORK,
+    NOT_FOR_MASTER,
+    AgentOptions,
+    MasterOptions,
+    PeerOptions,
+)
 from mesowatt.options import Options
 
 LogOption = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Also keep the log there, as JSON lines.")
 ]
 
-_MASTER_ALONE = {"until", "allocation_interval", "offer_timeout", "unreachable_after"}
-_MASTER_ALONE |= {"carbon", "carbon_column", "electricity_price", "price_column", "start_time"}
-_MASTER = _MASTER_ALONE | {"capper", "seed", "set", "log_level"}
-_NOT_MASTER = {field.name for field in dataclasses.fields(Options)} - _MASTER
 
-
-@flags_for("options", Options, without=_NOT_MASTER)
+@flags_for("options", Options, without=NOT_FOR_MASTER)
 @flags_for("own", MasterOptions)
 def master(
     out: OutOption = None,
@@ -62,7 +62,7 @@ def agent(
     run_agent(own, host, contact, log)
 
 
-@flags_for("options", Options, without=_MASTER_ALONE | {"fault"})
+@flags_for("options", Options, without=NOT_FOR_FRAMEWORK)
 @flags_for("contact", PeerOptions)
 def framework(
     workload: WorkloadArgument,

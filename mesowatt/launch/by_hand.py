@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from mesowatt.formats import load_cluster, parse_cluster
 from mesowatt.host_options import HostOptions
 from mesowatt.launch import locate
-from mesowatt.launch.options import AgentOptions, ContactOptions, MasterOptions, PeerOptions
+from mesowatt.launch.options import NOT_FOR_MASTER, AgentOptions, ContactOptions, MasterOptions, PeerOptions
 from mesowatt.launch.plans import GroupPlan, MasterPlan
 from mesowatt.options import Options
 from mesowatt.telemetry.provide import broker_for_component
@@ -87,6 +87,13 @@ def run_framework(
     plan = dataclasses.replace(plan, capper=options.capper, **identity)
     for note in experiment.notes:
         warn(note)
+    if options.set:
+        warn("--set changes only what this framework expects, not the agents or the master's [elastic] rules")
+    if options.fill is not None:
+        warn(
+            "--fill by hand does not shuffle the agents, and the analysis takes its copies for originals: "
+            "use `run` or `simulate` for the packing experiment"
+        )
     contact = _contact(peer)
     broker = broker_for_component(peer, contact.address.port, contact.credentials.token, bool(plan.capper))
     _raise_if_broken(serve_alone(Assignment(plan, contact, broker, log)))
@@ -100,6 +107,10 @@ def _folder_for(out: Path | None, force: bool, own: MasterOptions, options: Opti
     check_options(options)
     if options.capper and budget_of(options) is None:
         raise InputError("the master keeps only a budget: give this --capper to `mesowatt framework`")
+    if options.set and not own.cluster:
+        raise InputError("--set needs --cluster")
+    if not all(setting.lstrip().startswith("elastic.") for setting in options.set):
+        warn("--set changes only what the master expects: agents take their figures from `mesowatt agent`")
     cluster = load_cluster(own.cluster, options.set) if own.cluster else Cluster(agents=())
     config = master_config(options, cluster, own.frameworks)
     expected = own.agents if own.agents is not None else len(cluster.agents) if own.cluster else 1
@@ -120,7 +131,10 @@ def _folder_for(out: Path | None, force: bool, own: MasterOptions, options: Opti
             "or replace it with --force"
         )
     inputs = dict.fromkeys(cluster.sources, "cluster")
-    folder = run_folder.create(out, force, "live", options, inputs, dataclasses.asdict(own))
+    # The defaults of what a framework chooses would be a false record, in run.json and in the folder's name.
+    recorded = dict.fromkeys(NOT_FOR_MASTER) | dataclasses.asdict(own)
+    unnamed = dataclasses.replace(options, policy="by-hand")
+    folder = run_folder.create(out, force, "live", unnamed, inputs, recorded)
     plan.save(folder)
     return folder
 
@@ -140,6 +154,8 @@ def _agents_from_file(own: AgentOptions) -> Cluster:
     if own != AgentOptions(cluster=own.cluster, name=own.name, log_level=own.log_level):
         raise InputError("with --cluster, the file gives the agents' figures; only --name picks among them")
     cluster = load_cluster(own.cluster)
+    for note in cluster.notes:
+        warn(note)
     known = {agent.name: agent for agent in cluster.agents}
     for name in own.name:
         if name not in known:

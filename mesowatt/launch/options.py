@@ -1,14 +1,21 @@
 """The options that only live runs have."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 from mesowatt.host_options import HostOptions
-from mesowatt.options import option
+from mesowatt.options import Options, option
 from mesowatt.telemetry.options import TelemetryOptions
 from mesowatt_core.errors import InputError
 
 FASTEST = 1e6
+
+# How the options of a run are divided between components that are started by hand.
+_MASTER_ALONE = {"until", "allocation_interval", "offer_timeout", "unreachable_after"}
+_MASTER_ALONE |= {"carbon", "carbon_column", "electricity_price", "price_column", "start_time"}
+_BOTH = {"capper", "seed", "set", "log_level"}
+NOT_FOR_MASTER = {field.name for field in fields(Options)} - _MASTER_ALONE - _BOTH
+NOT_FOR_FRAMEWORK = _MASTER_ALONE | {"fault"}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,5 +1,6 @@
 """`master`, `agent` and `framework` from three terminals."""
 
+import json
 import os
 import socket
 
@@ -33,6 +34,8 @@ def test_three_terminals_with_tls_and_a_detected_machine(start, inputs, tmp_path
     assert (line["host"], line["power_class"], line["resources"]) == (socket.gethostname(), "A", {"mic": 2})
     assert 1 <= line["cpus"] <= os.cpu_count()
     assert line["mem"] == psutil.virtual_memory().total // 2**20
+    recorded = json.loads((tmp_path / "run/run.json").read_text())["options"]
+    assert (recorded["policy"], recorded["retries"], recorded["speed"]) == (None, None, 10)
     assert (tmp_path / "keys/token").stat().st_mode & 0o077 == 0
 
 
@@ -111,3 +114,31 @@ def test_bad_flags_of_an_agent_are_named(given, message, inputs, tmp_path, monke
     monkeypatch.chdir(tmp_path)
     with pytest.raises(mesowatt.InputError, match=message):
         by_hand.run_agent(AgentOptions(**given), HostOptions(), PeerOptions(master="127.0.0.1:0"), None)
+
+
+@pytest.mark.parametrize(("setting", "warns"), [("node.cpus=4", True), ("elastic.boot=5", False)])
+def test_a_master_says_that_it_cannot_set_an_agents_figures(setting, warns, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    elastic = {"types": [{"name": "small", "cores": 1, "mem": 1024, "on_demand": 1}]}
+    (tmp_path / "cluster.json").write_text(json.dumps({"agents": [NODE], "elastic": elastic}))
+    own, options = MasterOptions(listen="127.0.0.1:0", cluster="cluster.json"), Options(set=(setting,))
+    assert by_hand._folder_for(None, False, own, options).name.endswith("-by-hand")
+    assert ("agents take their figures" in capsys.readouterr().err) == warns
+    with pytest.raises(mesowatt.InputError, match="--set needs --cluster"):
+        by_hand.run_master(None, False, None, MasterOptions(listen="127.0.0.1:0"), options)
+
+
+def test_a_framework_says_what_its_options_cannot_do_by_hand(start, inputs):
+    inputs([JOBS[0] | {"gpus": 1}], [NODE | {"gpus": 4}])
+    flags = ["--cluster", "cluster.json", "--fill", 1, "--set", "node.cpus=4", "--wait", 0]
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        said = start("framework", "jobs.json", *flags, "--master", unused.getsockname()[1]).ends(1).stderr
+    assert "--fill by hand does not shuffle the agents" in said
+    assert "--set changes only what this framework expects" in said
+
+
+def test_an_agent_passes_on_what_was_noted_of_its_cluster_file(tmp_path, capsys):
+    (tmp_path / "slurm.conf").write_text("NodeName=n[1-2] CPUs=4\nNodeName=big RealMemory=1024\n")
+    by_hand._agents_from_file(AgentOptions(cluster=str(tmp_path / "slurm.conf")))
+    assert "nodes with no RealMemory, which take no job that asks for memory: 2" in capsys.readouterr().err
