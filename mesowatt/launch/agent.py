@@ -55,6 +55,8 @@ async def _serve(
     meter = host.make_meter(plan.agents)
     agents = [meter.agent] if meter else plan.agents
     executor = host.make_executor(agents, Path("sandboxes"))
+    if meter and not executor:
+        log([Note("warning", "the meter sees no work, since tasks are emulated: see --executor", {})])
     group = AgentGroup(
         agents,
         secrets.token_hex(8),

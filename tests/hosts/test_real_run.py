@@ -30,3 +30,11 @@ def test_a_run_caps_and_meters_real_commands_and_leaves_the_limits_as_they_were(
     assert (run.summary["power"], joules) == ("measured", pytest.approx(30, abs=0.01))
     assert limits_uw(root) == [100_000_000, 150_000_000]
     run.check()
+
+
+def test_a_meter_beside_emulated_tasks_is_warned_of(tmp_path, mesowatt):
+    (tmp_path / "w.json").write_text('[{"name": "idle", "cpu": 1, "ram": 1, "duration": 0.1}]')
+    (tmp_path / "c.toml").write_text('[[agents]]\nname = "here"\ncpus = 1\nmem = 10\n')
+    meter = ["--power-meter", "rapl", "--powercap-root", fake_powercap(tmp_path)]
+    said = mesowatt("run", "w.json", "--cluster", "c.toml", "--broker", "none", *meter).stderr
+    assert "warning: the meter sees no work, since tasks are emulated" in said
