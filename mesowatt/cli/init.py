@@ -22,15 +22,5 @@ def init(
     folder.mkdir(parents=True, exist_ok=True)
     for source, copy in zip(sources, copies, strict=True):
         copy.write_bytes(source.read_bytes())
-    command = [
-        "mesowatt",
-        "simulate",
-        workload,
-        "--cluster",
-        cluster,
-        "--plugin",
-        policy,
-        "-p",
-        "longest-first",
-    ]
-    print(f"Wrote {workload}, {cluster} and {policy}. Try:\n\n  {shlex.join(map(str, command))}")
+    files = shlex.join(map(str, (workload, "--cluster", cluster, "--plugin", policy)))
+    print(f"Wrote {workload}, {cluster} and {policy}. Try:\n\n  mesowatt simulate {files} -p longest-first")

@@ -1,4 +1,4 @@
-"""The processes that `run` starts, as seen from above. `supervised.py` is their side.
+"""The processes that `run` starts, as seen from above. `process.py` and `reports.py` are their side.
 
 A child reads its assignment from standard input, and stops when that closes, as it does if `run` dies.
 It reports in marked lines on standard error. All of this passes through SSH unchanged.
