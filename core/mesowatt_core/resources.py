@@ -25,7 +25,7 @@ class Resources(Struct, frozen=True, gc=False):
     other: Scalars = ()
 
     def __bool__(self) -> bool:
-        return bool(self.cpus or self.mem or self.watts or self.other or any(self.gpus))
+        return bool(self.cpus or self.mem or self.watts or self.other or (self.gpus and any(self.gpus)))
 
     def __add__(self, more: "Resources") -> "Resources":
         return Resources(

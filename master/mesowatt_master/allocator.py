@@ -266,6 +266,6 @@ def _unfiltered(frameworks: list[FrameworkRecord], agent: AgentRecord) -> list[F
 def _filters(framework: FrameworkRecord, agent: AgentRecord, timed_only: bool = False) -> bool:
     """A filter holds only while what was refused contains what is free."""
     found = agent.filters.get(framework)
-    return (
-        found is not None and found[0].covers(agent.free) and not (timed_only and found[1] == UNTIL_CHANGE_US)
-    )
+    if found is None or (timed_only and found[1] == UNTIL_CHANGE_US):
+        return False
+    return found[0] is agent.free or found[0].covers(agent.free)
