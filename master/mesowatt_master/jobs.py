@@ -7,11 +7,12 @@ from msgspec.structs import replace
 
 from mesowatt_core import events
 from mesowatt_core.ids import attempt_id
-from mesowatt_core.messages.agent import KillTasks, RunJob, TaskUpdate
+from mesowatt_core.messages.agent import KillTasks, TaskUpdate
 from mesowatt_core.messages.common import FINISHED, LOST, RUNNING, STAGING, Launch, State
 from mesowatt_core.messages.scheduler import JobUpdate, JobUpdates
 from mesowatt_core.units import FOREVER_US, SECOND_US
 from mesowatt_master.allocator import Allocator
+from mesowatt_master.dispatch import Dispatcher
 from mesowatt_master.lines import launched_line
 from mesowatt_master.records import AgentRecord, Attempt, FrameworkRecord, Link, TaskRecord
 from mesowatt_master.world import World
@@ -24,6 +25,7 @@ class Jobs:
         self.held_back: dict[Attempt, None] = {}  # launches that wait for the budget
         self.vacated: dict[AgentRecord, None] = {}  # agents on which a task ended in this step
         self.has_news = False  # for `flush`
+        self.dispatch = Dispatcher(world).dispatch
         self._world = world
         self._allocator = allocator
         self._budgeted = world.config.budget_watts is not None
@@ -63,29 +65,6 @@ class Jobs:
         agent.idle_until_us = None
         if record.task.cores:
             agent.cores.update(record.task.cores)
-
-    def dispatch(self, attempt: Attempt) -> None:
-        attempt.dispatched = True
-        world, launch = self._world, attempt.launch
-        by_link: dict[Link, RunJob] = {}
-        for record in attempt.tasks.values():
-            agent, link = record.agent, record.agent.link
-            if agent.asleep:
-                agent.asleep, agent.ready_us = False, world.now_us + agent.spec.wake_time_us
-            assert link is not None, "an agent that is away has no offers"
-            if link in by_link:
-                by_link[link].task_ids.append(record.id)
-                by_link[link].tasks.append(record.task)
-                continue
-            command = by_link[link] = RunJob(
-                world.next_serial(), [record.id], [record.task],
-                launch.exponent, launch.contention, launch.burst, launch.image, launch.cmd,
-            )  # fmt: skip
-            world.step.send(link.peer, command)
-        if len(by_link) > 1:
-            ready_us = max(record.agent.ready_us for record in attempt.tasks.values())
-            for command in by_link.values():
-                command.not_before_us = ready_us
 
     # News of tasks
 

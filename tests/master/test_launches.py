@@ -108,6 +108,18 @@ def test_a_repeated_accept_launches_nothing(bench):
     assert bench.updates("f") == []
 
 
+def test_lone_tasks_share_a_command_unless_they_run_otherwise_or_may_have_to_wait():
+    bench = Bench()
+    bench.subscribe("f")
+    bench.send("group", Register("group", [spec("a", 8), spec("b", 8), spec("sleepy", 8, sleep_after_us=1)]))
+    hosts = ["a", "b", "sleepy", "sleepy", "a", "a", "a"]
+    launches = [launch(f"j{n}", host) for n, host in enumerate(hosts)]
+    launches[-1].exponent = 3
+    bench.accept("f", bench.offers("f"), *launches)
+    commands = [([each[2:4] for each in run.task_ids], run.exponent) for run in bench.take("group", RunJob)]
+    assert commands == [(["j0", "j1"], 2), (["j2"], 2), (["j3"], 2), (["j4", "j5"], 2), (["j6"], 3)]
+
+
 def test_a_launch_names_at_most_32_neighbours(bench):
     bench.accept("f", bench.offers("f"), *(launch(f"j{n}", "a", cpus=0.01) for n in range(40)))
     last = only(bench.trace, events.TaskLaunched)[-1]

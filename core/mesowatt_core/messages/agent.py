@@ -72,7 +72,7 @@ class Registered(Message):
 
 
 class RunJob(Message):
-    """Those tasks of one attempt that are on this group's agents."""
+    """Tasks that start together: an attempt's on this group's agents, or lone ones that never have to wait."""
 
     serial: int  # rises along a stream, so that a repeat starts nothing
     task_ids: list[str]

@@ -1,0 +1,65 @@
+"""From launches to the commands that start their tasks on agents."""
+
+from mesowatt_core.messages.agent import RunJob
+from mesowatt_master.records import Attempt, Link, TaskRecord
+from mesowatt_master.world import World
+
+_MOST_SHARING = 64  # an agent keeps a command until the last of its tasks has ended
+
+Manner = tuple[float, float, float | None, str, str]  # the fields of a RunJob that follow its tasks
+
+
+class Dispatcher:
+    def __init__(self, world: World) -> None:
+        self._world = world
+        self._shared: RunJob | None = None  # the last command that further lone tasks may join
+        self._shared_manner: Manner | None = None
+
+    def dispatch(self, attempt: Attempt) -> None:
+        attempt.dispatched = True
+        launch = attempt.launch
+        manner = (launch.exponent, launch.contention, launch.burst, launch.image, launch.cmd)
+        if len(launch.tasks) == 1:
+            spec = attempt.tasks[0].agent.spec
+            # The tasks of a command start together, so one that may have to wait would hold up the rest.
+            if spec.sleep_after_us is None and not spec.instance_type:
+                self._send_lone(attempt.tasks[0], manner)
+                return
+        self._send_together(attempt, manner)
+
+    def _send_lone(self, record: TaskRecord, manner: Manner) -> None:
+        link, shared = record.agent.link, self._shared
+        assert link is not None, "an agent that is away has no offers"
+        sent = self._world.step.messages.get(link.peer)
+        if (
+            sent
+            and sent[-1] is shared
+            and manner == self._shared_manner
+            and len(shared.tasks) < _MOST_SHARING
+        ):
+            shared.task_ids.append(record.id)
+            shared.tasks.append(record.task)
+        else:
+            self._shared, self._shared_manner = self._send(link, record, manner), manner
+
+    def _send_together(self, attempt: Attempt, manner: Manner) -> None:
+        by_link: dict[Link, RunJob] = {}
+        for record in attempt.tasks.values():
+            agent, link = record.agent, record.agent.link
+            if agent.asleep:
+                agent.asleep, agent.ready_us = False, self._world.now_us + agent.spec.wake_time_us
+            assert link is not None, "an agent that is away has no offers"
+            if link in by_link:
+                by_link[link].task_ids.append(record.id)
+                by_link[link].tasks.append(record.task)
+            else:
+                by_link[link] = self._send(link, record, manner)
+        if len(by_link) > 1:
+            ready_us = max(record.agent.ready_us for record in attempt.tasks.values())
+            for command in by_link.values():
+                command.not_before_us = ready_us
+
+    def _send(self, link: Link, first: TaskRecord, manner: Manner) -> RunJob:
+        command = RunJob(self._world.next_serial(), [first.id], [first.task], *manner)
+        self._world.step.send(link.peer, command)
+        return command
