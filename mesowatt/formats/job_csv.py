@@ -42,6 +42,8 @@ def _read_row(row: Row) -> Accounted | str:
     if not cores:
         return "no processors"
     run_s = _readable_duration(row, "run_time")
+    if run_s and finish - started > 60:
+        row.refuse_day_fraction("run_time")
     return Accounted(
         name=row.text("job_id"),
         arrival_s=eligible or submit + (_readable_duration(row, "ineligible_pend_time") or 0),

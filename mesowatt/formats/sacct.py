@@ -185,6 +185,7 @@ def _state(cell: str) -> str:
 
 def _run_s(row: Row) -> float | None:
     if row.text("Elapsed") and not row.text("Elapsed").endswith("+"):
+        row.refuse_day_fraction("Elapsed")
         return row.duration("Elapsed")
     start, end = row.date("Start"), row.date("End")
     return end - start if start and end and end >= start else None

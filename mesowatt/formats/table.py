@@ -234,6 +234,11 @@ class Row:
         with v.within(column):
             return None if value in (None, -1) else v.number(value, limits.SECONDS)
 
+    def refuse_day_fraction(self, column: str) -> None:
+        """For a duration that is known not to be under a second. A spreadsheet keeps 6:00:00 as 0.25."""
+        if ":" not in self.text(column) and 0 < (self.duration(column) or 0) < 1:
+            raise self._ambiguous(column, "seconds or a spreadsheet's share of a day; format it as 6:00:00")
+
     def _ambiguous(self, column: str, choices: str) -> InputError:
         return self.table.source.error(
             f"{column}: {v.shown(self.text(column))} may mean {choices}", self.line

@@ -251,3 +251,11 @@ def test_the_note_on_unscheduled_pods_is_for_timed_replays_only(write):
         "pods never scheduled, which run for as long as they existed: 1"
     ]
     assert prepare(pods, nodes, Options(fill=1)).notes == []
+
+
+def test_a_run_time_saved_as_a_share_of_a_day_is_refused(write, refusal):
+    row = "1,1,1,1,2025-03-04T08:00:00,2025-03-04T08:00:00,2025-03-04T{},,0.25\n".format
+    assert load_workload(write("jobs.csv", JOBS + row("08:00:01"))).jobs[0].duration_us == 250_000
+    assert refusal(load_workload, write("jobs.csv", JOBS + row("14:00:00"))).startswith(
+        "jobs.csv: line 2: run_time: '0.25' may mean seconds or a spreadsheet's share of a day"
+    )

@@ -195,3 +195,8 @@ def test_a_command_may_have_both_bars_and_line_breaks(read):
 def test_dates_saved_as_day_numbers_are_refused(write, refusal, text, day):
     message = refusal(load_workload, write("sacct.txt", re.sub(r"2025[-\dT:]+", day, text)))
     assert f"Submit: '{day}' may mean seconds or a spreadsheet's day number" in message
+
+
+def test_an_elapsed_time_saved_as_a_share_of_a_day_is_refused(write, refusal):
+    path = write("sacct.txt", "JobID|NCPUS|Submit|Elapsed\n1|1|2025-03-04T08:00:00|0.25")
+    assert "line 2: Elapsed: '0.25' may mean seconds or a spreadsheet's share" in refusal(load_workload, path)
