@@ -15,11 +15,13 @@ from pathlib import Path
 from statistics import fmean
 
 from mesowatt import Run, simulate
-from tests.calibration.gpus import held_out_errors
+from mesowatt.calibration.cap_table import read_cap_table
+from tests.calibration.gpus import USUAL, held_out_errors
 from tests.calibration.noisy import noisy_runs, recovery_errors
 
 CLUSTER = '[[agents]]\nname = "here"\ncpus = 2\nmem = 1024\n'
 FITTED_UNDER, PREDICTED = "fcfs", "greedy"
+GPU_IDLE_WATTS = 39
 
 
 def spin(millions: int) -> str:
@@ -90,10 +92,22 @@ def noise(folder: Path, seeds: str = "20") -> None:
             print(f"noise {level:.0%}, {name}: mean {fmean(own):.1%}, worst {max(own):.1%}")
 
 
+def unfitted_errors(table: Path) -> dict[str, list[float]]:
+    """For the same caps, from each job's time and draw at its highest cap alone."""
+    errors = defaultdict(list)
+    for points in read_cap_table(table, USUAL, None).series.values():
+        top = points[-1]
+        for point in points[1:-1:2] if len(points) >= 5 else ():
+            slowdown = max(1, (top.power - GPU_IDLE_WATTS) / (point.cap - GPU_IDLE_WATTS)) ** 0.5
+            errors["no slowdown"].append(abs(top.time / point.time - 1))
+            errors["exponent 2"].append(abs(top.time * slowdown / point.time - 1))
+    return errors
+
+
 def caps(folder: Path, *tables: str) -> None:
     for table in tables:
-        for model in ("supply", "auto"):
-            errors = held_out_errors(Path(table), folder, model)
+        fitted = {model: held_out_errors(Path(table), folder, model) for model in ("supply", "auto")}
+        for model, errors in (unfitted_errors(Path(table)) | fitted).items():
             print(
                 f"{table}, {model}: {len(errors)} points, mean {fmean(errors):.1%}, worst {max(errors):.1%}"
             )
