@@ -129,8 +129,7 @@ def prepare(
         plan.build()
         inputs |= dict.fromkeys(plan.workload.sources, "workload") | dict.fromkeys(plan.files, "policy")
     inputs |= {path: "cluster" for path in machines.sources if path not in inputs}
-    series = {options.carbon: "carbon", options.electricity_price: "electricity price"}
-    inputs |= {path: role for path, role in series.items() if path and Path(path).is_file()}
+    inputs |= tariff_inputs(options)
     master = master_config(options, machines, len(plans), plans[0].workload.epoch_s)
     notes += _power_notes(plans, machines, options)
     faults = Faults(options.fault, [spec.name for spec in machines.agents], options.seed)
@@ -165,6 +164,12 @@ def master_config(
         fill=options.fill,
         preamble=tuple(preamble),
     )
+
+
+def tariff_inputs(options: Options) -> dict[str, str]:
+    """The role of each series that is a file and not a number, by path."""
+    series = {options.carbon: "carbon", options.electricity_price: "electricity price"}
+    return {path: role for path, role in series.items() if path and Path(path).is_file()}
 
 
 def budget_of(options: Options) -> int | None:
@@ -238,6 +243,7 @@ def _shape(plan: FrameworkPlan, cluster: Cluster, notes: list[str]) -> Cluster:
 def _power_notes(plans: list[FrameworkPlan], cluster: Cluster, options: Options) -> list[str]:
     notes = []
     unpowered = [spec.name for spec in cluster.agents if spec.watts is None]
+    unless_metered = f"no watts are given for {_some(unpowered)}: unless a meter finds them,"
     for plan in plans:
         if plan.options.watts_as_resource:
             if names := [job.name for job in plan.workload.jobs if job.watts is None]:
@@ -245,13 +251,11 @@ def _power_notes(plans: list[FrameworkPlan], cluster: Cluster, options: Options)
                     f"no watts are given for {_some(names)}: reserving their CPUs' share of the agent's"
                 )
             if unpowered:
-                notes.append(
-                    f"no watts are given for {_some(unpowered)}: no job that reserves watts fits there"
-                )
+                notes.append(f"{unless_metered} no job that reserves watts fits there")
         elif plan.options.class_map_watts:
             notes.append("--class-map-watts changes nothing without --watts-as-resource")
     if options.capper and unpowered:
-        notes.append(f"no watts are given for {_some(unpowered)}: a capper cannot model or cap their draw")
+        notes.append(f"{unless_metered} a capper cannot model or cap their draw")
     return notes
 
 

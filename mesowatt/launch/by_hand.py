@@ -102,7 +102,7 @@ def run_framework(
 def _folder_for(out: Path | None, force: bool, own: MasterOptions, options: Options) -> Path:
     """A new run's, unless the same command left an unfinished one there."""
     from mesowatt import run_folder
-    from mesowatt.experiment import budget_of, check_options, master_config
+    from mesowatt.experiment import budget_of, check_options, master_config, tariff_inputs
 
     check_options(options)
     if options.capper and budget_of(options) is None:
@@ -130,7 +130,7 @@ def _folder_for(out: Path | None, force: bool, own: MasterOptions, options: Opti
             f"{out} holds an unfinished run with other options: continue it with `mesowatt master --resume`, "
             "or replace it with --force"
         )
-    inputs = dict.fromkeys(cluster.sources, "cluster")
+    inputs = dict.fromkeys(cluster.sources, "cluster") | tariff_inputs(options)
     # The defaults of what a framework chooses would be a false record, in run.json and in the folder's name.
     recorded = dict.fromkeys(NOT_FOR_MASTER) | dataclasses.asdict(own)
     unnamed = dataclasses.replace(options, policy="by-hand")

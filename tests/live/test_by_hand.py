@@ -128,6 +128,15 @@ def test_a_master_says_that_it_cannot_set_an_agents_figures(setting, warns, tmp_
         by_hand.run_master(None, False, None, MasterOptions(listen="127.0.0.1:0"), options)
 
 
+def test_a_master_keeps_a_copy_of_its_carbon_series(tmp_path):
+    series = tmp_path / "grid.csv"
+    series.write_text("time,carbon\n0,100\n3600,300\n")
+    options = Options(carbon=str(series), electricity_price="0.2")
+    folder = by_hand._folder_for(tmp_path / "run", False, MasterOptions(listen="127.0.0.1:0"), options)
+    [entry] = json.loads((folder / "run.json").read_text())["inputs"]
+    assert (entry["role"], (folder / entry["copy"]).read_text()) == ("carbon", series.read_text())
+
+
 def test_a_framework_says_what_its_options_cannot_do_by_hand(start, inputs):
     inputs([JOBS[0] | {"gpus": 1}], [NODE | {"gpus": 4}])
     flags = ["--cluster", "cluster.json", "--fill", 1, "--set", "node.cpus=4", "--wait", 0]
