@@ -14,6 +14,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 from random import Random
+from statistics import mean
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
@@ -22,6 +23,7 @@ import live
 HERE = Path(__file__).parent
 REFERENCE = HERE.parent / os.environ.get("MESOWATT_REFERENCE", "../shared/reference")
 DAY_S = 86_400
+PEER_RUNS = 3
 
 Row = tuple[str, str, str, bool]  # the work, what was measured, the goal, and whether it was reached
 
@@ -89,14 +91,24 @@ def kth() -> Iterator[Row]:
     if not log.exists():
         yield "KTH-SP2", f"not run: there is no {log.name} in {log.parent}", "", False
         return
-    with TemporaryDirectory() as folder:
-        peer = cost_of(HERE / "accasim_easy.py", log, folder)
     machines = [("100 agents", None, 2), ("one agent", {"name": "sp2", "cpus": 100, "mem": 0}, 8)]
-    for name, agents, goal in machines:
-        ours = simulate(log, agents, "-p", "easy", repeats=3)
-        ratio = peer.wall_s / ours.wall_s
-        measured = f"{ratio:.1f} x: {ours.wall_s:.1f} s against AccaSim's {peer.wall_s:.1f} s"
-        yield f"KTH-SP2, easy, {name}", measured, f"{goal} x", ratio >= goal
+    theirs_s: list[float] = []
+    ours_s: dict[str, list[float]] = {name: [] for name, _, _ in machines}
+    # A shared machine's speed drifts, so each run of AccaSim has runs of ours just before and after it.
+    for turn in range(PEER_RUNS + 1):
+        if turn:
+            with TemporaryDirectory() as folder:
+                theirs_s.append(cost_of(HERE / "accasim_easy.py", log, folder).wall_s)
+        for name, agents, _ in machines * 2:
+            ours_s[name].append(simulate(log, agents, "-p", "easy").wall_s)
+    for name, _, goal in machines:
+        ratio = mean(theirs_s) / mean(ours_s[name])
+        measured = f"{ratio:.1f} x: {spread(ours_s[name])} against {spread(theirs_s)}"
+        yield f"KTH-SP2, easy, {name}, against AccaSim", measured, f"{goal} x", ratio >= goal
+
+
+def spread(times_s: list[float]) -> str:
+    return f"{mean(times_s):.1f} s ({min(times_s):.1f} to {max(times_s):.1f})"
 
 
 def million() -> Iterator[Row]:
