@@ -1,7 +1,6 @@
 """From files and options to what the state machines are given. Every driver starts here."""
 
 import dataclasses
-import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -30,6 +29,7 @@ WorkloadLike = Path | str | Workload
 ClusterLike = Path | str | Cluster | None
 
 DEFAULT_FRAMEWORK = "main"
+_LARGEST_OPTION = 1e12
 
 
 @dataclasses.dataclass
@@ -131,7 +131,7 @@ def prepare(
     inputs |= {path: "cluster" for path in machines.sources if path not in inputs}
     inputs |= tariff_inputs(options)
     master = master_config(options, machines, len(plans), plans[0].workload.epoch_s)
-    notes += _power_notes(plans, machines, options)
+    notes += _power_notes(plans, machines, options) + _tariff_notes(options)
     faults = Faults(options.fault, [spec.name for spec in machines.agents], options.seed)
     return Experiment(options, machines, plans, master, faults, list(dict.fromkeys(notes)), inputs)
 
@@ -184,10 +184,9 @@ def check_options(options: Options) -> None:
     least_above_zero = dict.fromkeys(("offer_timeout", "unreachable_after", "fill"), 1e-6)
     for name, bound in (least | least_above_zero).items():
         value = getattr(options, name)
-        if value is not None and not (math.isfinite(value) and bound <= value <= 1e12):
-            raise InputError(
-                f"--{name.replace('_', '-')} must be {'above 0' if bound else '0 or more'}, not {value}"
-            )
+        if value is not None and not bound <= value <= _LARGEST_OPTION:
+            rule = f"at most {_LARGEST_OPTION:g}" if value > bound else "above 0" if bound else "0 or more"
+            raise InputError(f"--{name.replace('_', '-')} must be {rule}, not {value}")
     check_level(options.log_level)
 
 
@@ -257,6 +256,16 @@ def _power_notes(plans: list[FrameworkPlan], cluster: Cluster, options: Options)
     if options.capper and unpowered:
         notes.append(f"{unless_metered} a capper cannot model or cap their draw")
     return notes
+
+
+def _tariff_notes(options: Options) -> list[str]:
+    if options.carbon is not None or options.electricity_price is not None:
+        return []
+    return [
+        f"--{name.replace('_', '-')} changes nothing without --carbon or --electricity-price"
+        for name in ("start_time", "carbon_column", "price_column")
+        if getattr(options, name) is not None
+    ]
 
 
 def _some(names: list[str]) -> str:

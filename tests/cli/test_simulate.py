@@ -126,6 +126,8 @@ def test_a_policy_that_breaks_is_named_with_its_own_frames_only(mesowatt, tmp_pa
         (["-p", "bin-pack+best-fit"], "not a queue"),
         (["-p", "best-fit"], "fcfs+best-fit"),
         (["--until", "-1"], "--until must be 0 or more"),
+        (["--until", "nan"], "--until must be 0 or more"),
+        (["--until", "inf"], "--until must be at most 1e+12"),
         (["--plugin", "absent.py"], "absent.py: no such plugin file"),
         (["--capper", "budget:watts=400"], "under the cluster's idle draw of 430 W"),
     ],

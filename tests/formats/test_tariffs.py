@@ -150,3 +150,11 @@ def test_a_day_number_is_no_start_time(refusal):
 @pytest.mark.parametrize(("title", "last"), [("seconds", 50_400), ("time_s", 50_400), ("time", 86_400)])
 def test_seconds_of_the_run_are_not_taken_for_day_numbers(write, title, last):
     assert load(carbon=write("c.csv", f"{title},g\n43200,1\n{last},2\n")).times == (43_200, last)
+
+
+def test_options_of_a_series_are_said_to_be_idle_without_one():
+    job, node = {"name": "j", "cpu": 1, "ram": 0, "duration": 1}, {"name": "n", "cpus": 1, "mem": 0}
+    assert experiment_of([job], [node], start_time="2025-03-04", carbon=100).notes == []
+    assert experiment_of([job], [node], start_time="2025-03-04").notes == [
+        "--start-time changes nothing without --carbon or --electricity-price"
+    ]
