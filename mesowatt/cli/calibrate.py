@@ -39,7 +39,7 @@ def calibrate(
     force: Annotated[bool, typer.Option("--force", help="Replace those two files.")] = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Fit a workload and a cluster to real runs, or to times measured at several caps."""
+    """Fit a workload and a cluster to measurements. Give real runs, or times taken at several caps."""
     files = (out / "workload.json", out / "cluster.toml")
     for file in files:
         if file.exists() and not force:

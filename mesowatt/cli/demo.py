@@ -15,7 +15,7 @@ def demo(
     policy: Annotated[str, typer.Option("--policy", "-p", metavar="SPEC", help="The policy.")] = "top-heavy",
     speed: Annotated[float, typer.Option(metavar="X", help="Seconds of the run per real second.")] = 25,
 ) -> None:
-    """Run the bundled example on real processes, then summarise it and write its report."""
+    """Run the example on real processes, and write its report."""
     from mesowatt.cli.tables import print_summary
     from mesowatt.launch.options import LiveOptions
     from mesowatt.launch.run import run_live

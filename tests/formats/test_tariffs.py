@@ -2,6 +2,7 @@ import pytest
 
 from mesowatt.formats.tariffs import load_tariffs
 from mesowatt.options import Options
+from tests.support import experiment_of
 
 EIGHT = 1_741_075_200  # 2025-03-04T08:00:00Z
 HOURLY = "time,{title}\n2025-03-04 09:00,80\n2025-03-04 08:00,120\n2025-03-04 10:00,100\n"
