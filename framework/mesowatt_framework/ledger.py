@@ -50,7 +50,7 @@ class Ledger:
 
     def start(self, entry: Entry, now_us: int) -> RunningJob:
         name = self.queue.take(entry)
-        return self._track(name, entry, self._attempts.pop(name, 0) + 1 if self._attempts else 1, now_us)
+        return self._track(name, entry, self._attempts.pop(name, 0) + 1, now_us)
 
     def unplace(self, entry: Entry, reason: str) -> None:
         job, again, up_to = entry.job, entry.again, entry.next_number

@@ -73,6 +73,7 @@ class Pool:
 
     def add_offer(self, offer: Offer) -> Host:
         host = self._offered_on[offer.id] = self.hosts[offer.host]
+        # An offer may leave out the last devices, which `free` must have.
         host.free = host.free + offer.resources if host.offers or host.spec.gpus else offer.resources
         host.offers[offer.id] = offer.resources
         self.free_cpus += offer.resources.cpus

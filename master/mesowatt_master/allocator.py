@@ -19,7 +19,6 @@ from mesowatt_master.world import World
 _LONGEST_REFUSE_US = 365 * 24 * HOUR_US
 _by_index = attrgetter("index")
 _host_of = attrgetter("host")
-_wants_offers = attrgetter("wants_offers")
 
 
 class Allocator:
@@ -172,7 +171,7 @@ class Allocator:
             self.next_cycle_us = (self._world.now_us // interval + 1) * interval if self.changed else None
 
     def _allocate(self, due: set[AgentRecord]) -> None:
-        frameworks = list(filter(_wants_offers, self._world.frameworks.values()))
+        frameworks = [framework for framework in self._world.frameworks.values() if framework.wants_offers]
         if self.shared:
             by_turns = [framework for framework in frameworks if framework.info.whole_pool]
             frameworks = [framework for framework in frameworks if not framework.info.whole_pool]
@@ -180,7 +179,7 @@ class Allocator:
                 return
         made: dict[FrameworkRecord, list[Offer]] = defaultdict(list)
         for agent in sorted(due, key=_by_index) if len(due) > 1 else due:
-            if not (agent.free.cpus or agent.free) or agent.link is None or agent.strays:
+            if not ((agent.free.cpus or agent.free) and agent.available):
                 continue
             open_to = _unfiltered(frameworks, agent) if agent.filters else frameworks
             if not open_to:
