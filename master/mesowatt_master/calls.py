@@ -33,8 +33,10 @@ class Calls:
             self._rescind(framework, accept.offer_ids)
             return
         offered = allocator.withdraw(framework, accept.offer_ids)
-        answered = events.OffersAccepted if accept.launches else events.OffersDeclined
-        world.step.events.append(answered(world.t, framework.name, list(offered)))
+        if accept.launches:
+            world.step.events.append(events.OffersAccepted(world.t, framework.name, list(offered)))
+        elif not accept.keep:
+            world.step.events.append(events.OffersDeclined(world.t, framework.name, list(offered)))
         all_valid = True
         for launch in accept.launches:
             if problem := problem_with(launch, framework, offered):

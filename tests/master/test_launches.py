@@ -120,6 +120,14 @@ def test_lone_tasks_share_a_command_unless_they_run_otherwise_or_may_have_to_wai
     assert commands == [(["j0", "j1"], 2), (["j2"], 2), (["j3"], 2), (["j4", "j5"], 2), (["j6"], 3)]
 
 
+def test_offers_that_are_only_kept_are_not_recorded_as_declined(bench):
+    offers = bench.offers("f")
+    bench.accept("f", offers, keep=True)
+    assert only(bench.trace, events.OffersDeclined) == []
+    bench.accept("f", offers)
+    assert [line.hosts for line in only(bench.trace, events.OffersDeclined)] == [["a"]]
+
+
 def test_a_launch_names_at_most_32_neighbours(bench):
     bench.accept("f", bench.offers("f"), *(launch(f"j{n}", "a", cpus=0.01) for n in range(40)))
     last = only(bench.trace, events.TaskLaunched)[-1]
