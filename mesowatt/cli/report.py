@@ -23,7 +23,7 @@ def report(
         typer.Option(metavar="NAME", help="One for each run, in order.  [default: its policy]"),
     ] = None,
 ) -> None:
-    """Write one HTML file, which works offline, with runs side by side."""
+    """Write one HTML file with runs side by side. It works offline."""
     from mesowatt.analysis.run import Run
     from mesowatt.report import write_report
     from mesowatt.terminal import printable, warn

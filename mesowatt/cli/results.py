@@ -25,7 +25,7 @@ def analyze(
     as_json: JsonOption = False,
     rows: Annotated[int, typer.Option(min=0, metavar="N", help="The most rows in each table.")] = 20,
 ) -> None:
-    """Recompute a run's summary from its trace, with tables by host, class, kind and job."""
+    """Recompute a run's summary from its trace. Tables by host, class, kind and job follow it."""
     from mesowatt.analysis.run import Run
     from mesowatt.cli.tables import print_details, print_summary
 
