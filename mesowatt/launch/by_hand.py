@@ -108,8 +108,8 @@ def _folder_for(out: Path | None, force: bool, own: MasterOptions, options: Opti
     if options.capper and budget_of(options) is None:
         raise InputError("the master keeps only a budget: give this --capper to `mesowatt framework`")
     if options.set and not own.cluster:
-        raise InputError("--set needs --cluster")
-    if not all(setting.lstrip().startswith("elastic.") for setting in options.set):
+        warn("--set changes nothing without --cluster")
+    elif not all(setting.lstrip().startswith("elastic.") for setting in options.set):
         warn("--set changes only what the master expects: agents take their figures from `mesowatt agent`")
     cluster = load_cluster(own.cluster, options.set) if own.cluster else Cluster(agents=())
     config = master_config(options, cluster, own.frameworks)

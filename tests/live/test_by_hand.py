@@ -124,8 +124,8 @@ def test_a_master_says_that_it_cannot_set_an_agents_figures(setting, warns, tmp_
     own, options = MasterOptions(listen="127.0.0.1:0", cluster="cluster.json"), Options(set=(setting,))
     assert by_hand._folder_for(None, False, own, options).name.endswith("-by-hand")
     assert ("agents take their figures" in capsys.readouterr().err) == warns
-    with pytest.raises(mesowatt.InputError, match="--set needs --cluster"):
-        by_hand.run_master(None, False, None, MasterOptions(listen="127.0.0.1:0"), options)
+    by_hand._folder_for(None, False, MasterOptions(listen="127.0.0.1:0"), options)
+    assert "--set changes nothing without --cluster" in capsys.readouterr().err
 
 
 def test_a_master_keeps_a_copy_of_its_carbon_series(tmp_path):
