@@ -77,10 +77,11 @@ class Allocator:
     def revive(self, framework: FrameworkRecord, keep_timed_filters: bool = False) -> None:
         framework.suppressed = framework.waiting = False
         framework.turn_due = True
-        for agent in self._passed_over | self.changed:
+        for agent in list(framework.filtering):  # those that are full, or on offer to another, too
             found = agent.filters.get(framework)
-            if found and (found[1] == UNTIL_CHANGE_US or not keep_timed_filters):
-                del agent.filters[framework]
+            if not found or found[1] == UNTIL_CHANGE_US or not keep_timed_filters:
+                agent.filters.pop(framework, None)
+                framework.filtering.remove(agent)
         self.changed |= self._passed_over
         self._urgent |= self.changed
         self._passed_over.clear()
@@ -121,6 +122,7 @@ class Allocator:
             # With a newer offer already on its way there, more is free than was refused.
             if until_us and not (agent.offers and _has_offer(framework, agent)):
                 agent.filters[framework] = (offer.resources, until_us)
+                framework.filtering.add(agent)
                 filtered.append(agent)
             else:
                 framework.turn_due = True

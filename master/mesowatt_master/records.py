@@ -69,6 +69,7 @@ class FrameworkRecord:
     held: Resources = NOTHING  # running plus offered; kept only while the cluster is shared
     allocations: int = 0
     offers: dict[int, "OfferRecord"] = field(default_factory=dict)
+    filtering: set[AgentRecord] = field(default_factory=set)  # it has, or has had, a filter on each
     last_offer_id: int = 0
     last_accept: int = 0
     last_request: int = 0

@@ -2,6 +2,8 @@
 
 from collections import Counter
 
+import pytest
+
 from mesowatt_core.events import TaskLaunched
 from mesowatt_core.messages.common import State
 from mesowatt_core.messages.scheduler import UNTIL_CHANGE_US, Decline, Rescind, Revive, Subscribe, Suppress
@@ -148,6 +150,19 @@ def test_the_default_filter_is_five_seconds_and_revive_clears_it():
     bench.send("f", Revive(keep_timed_filters=True))
     assert bench.offers("f") == []
     bench.send("f", Revive())
+    assert bench.hosts_offered("f") == ["a"]
+
+
+@pytest.mark.parametrize(("refuse_us", "keep_timed"), [(UNTIL_CHANGE_US, True), (100 * SECOND_US, False)])
+def test_revive_clears_the_filter_of_an_agent_that_is_on_offer_to_another(refuse_us, keep_timed):
+    bench = Bench()
+    bench.subscribe("f")
+    bench.register("a")
+    bench.subscribe("g")
+    decline(bench, "f", bench.offers("f"), refuse_us=refuse_us)
+    held = bench.offers("g")
+    bench.send("f", Revive(keep_timed_filters=keep_timed))
+    decline(bench, "g", held, refuse_us=UNTIL_CHANGE_US)
     assert bench.hosts_offered("f") == ["a"]
 
 

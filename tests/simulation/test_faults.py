@@ -10,7 +10,7 @@ JOB = {"name": "j", "cpu": 1, "ram": 1, "duration": 100}
 
 
 # The last three end the run just as an agent returns, or give a turn between allocation cycles.
-@pytest.mark.parametrize("seed", [*range(200), 3719, 3715, 4685])
+@pytest.mark.parametrize("seed", [*range(200), 3229, 3719, 3715, 4685])
 def test_invariants_hold_under_faults_and_the_run_completes(seed):
     Chaos(seed).run()
 

@@ -41,6 +41,16 @@ def test_weights_divide_the_cluster_for_as_long_as_both_have_work(frameworks):
     assert trace[-1].t == 1000  # 60 jobs on 6 agents, with no gaps
 
 
+@pytest.mark.parametrize("policy", ["first-fit", "bin-pack", "fcfs", "easy"])
+def test_an_agent_declined_long_ago_is_offered_to_a_job_that_arrived_while_it_was_full(frameworks, policy):
+    """`a` is offered the agent at 0, and declines it for want of a job. `c` keeps the cluster shared."""
+    submits = {"a": 50, "b": 10, "c": 1000}
+    three = frameworks(**{name: ({"cpu": 1, "ram": 1, "submit": at}, "") for name, at in submits.items()})
+    trace = simulated(three, [{"name": "h", "cpus": 1, "mem": 1}], policy=policy)
+    starts = [(line.framework, line.t) for line in only(trace, events.TaskLaunched)]
+    assert starts == [("b", 10), ("a", 110), ("c", 1000)]
+
+
 def test_two_frameworks_of_wide_jobs_do_not_deadlock(frameworks):
     jobs = {"cpu": 1, "ram": 1, "units": 2, "inst": 2}
     trace = simulated(
