@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from random import Random
 
 import pytest
 
@@ -49,6 +50,28 @@ def test_an_agent_declined_long_ago_is_offered_to_a_job_that_arrived_while_it_wa
     trace = simulated(three, [{"name": "h", "cpus": 1, "mem": 1}], policy=policy)
     starts = [(line.framework, line.t) for line in only(trace, events.TaskLaunched)]
     assert starts == [("b", 10), ("a", 110), ("c", 1000)]
+
+
+@pytest.mark.parametrize("policy", ["bin-pack:refuse=0", "greedy"])
+def test_no_job_waits_beside_an_agent_with_room(frameworks, policy):
+    for seed in range(60):
+        pick = Random(seed).choice
+        jobs = {
+            name: {"cpu": pick([1, 2]), "ram": 0, "inst": pick([1, 3]), "submit": pick([0, 10, 50, 120, 900])}
+            for name in "abcd"
+        }
+        agents = [{"name": "h", "count": pick([1, 2]), "cpus": 2, "mem": 0}]
+        trace = simulated(
+            frameworks(**{name: (job, "") for name, job in jobs.items()}), agents, policy=policy
+        )
+        tasks = only(trace, events.TaskLaunched)
+        assert len(tasks) == sum(job["inst"] for job in jobs.values())
+        for t in {line.t for line in trace}:
+            free = Counter({line.host: 2 for line in only(trace, events.AgentRegistered)})
+            for task in tasks:
+                free[task.host] -= task.cpus * (task.t <= t < task.t + 100)
+            waiting = [task.cpus for task in tasks if task.submit <= t < task.t]
+            assert max(free.values()) < min(waiting, default=3), f"seed {seed}, second {t}"
 
 
 def test_two_frameworks_of_wide_jobs_do_not_deadlock(frameworks):
