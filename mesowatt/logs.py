@@ -9,9 +9,10 @@ import msgspec
 
 from mesowatt.terminal import printable
 from mesowatt_core.errors import InputError
-from mesowatt_core.machine import Note
+from mesowatt_core.machine import LaunchNote, Note
 
 _SEVERITY = {"debug": 10, "info": 20, "warning": 30, "error": 40}
+_BATCH = 200  # lines encoded at once
 
 
 def check_level(level: str) -> None:
@@ -34,23 +35,35 @@ class LogFile:
     def __init__(self, path: Path | None, level: str, buffered: bool) -> None:
         if path:
             path.parent.mkdir(parents=True, exist_ok=True)
-        self._file = path.open("ab", buffering=1 << 16 if buffered else 0) if path else None
+        self._file = path.open("ab") if path else None
         self._dropped = {name for name, severity in _SEVERITY.items() if severity < _SEVERITY[level]}
-        self._encode = msgspec.json.Encoder(enc_hook=str).encode
+        self._encode = msgspec.json.Encoder(enc_hook=str).encode_lines
+        self._batch = _BATCH if buffered else 1
+        self._waiting: list[object] = []
 
-    def write(self, notes: Iterable[Note]) -> None:
+    def write(self, notes: Iterable[Note | LaunchNote]) -> None:
         for note in notes:
-            if self._file and note.level not in self._dropped:
-                self._file.write(
-                    self._encode({"event": note.event, "level": note.level, **note.fields}) + b"\n"
-                )
-            if note.event == "explain":
+            if note.level not in self._dropped:
+                if isinstance(note, LaunchNote):
+                    self._waiting.append(note)
+                else:
+                    self._waiting.append({"event": note.event, "level": note.level, **note.fields})
+            if note.event == "explain" and isinstance(note, Note):
                 print(f"{note.fields['t']:10.3f} s  {printable(note.fields['text'])}", file=sys.stderr)
+        if len(self._waiting) >= self._batch:
+            self._flush()
 
     def close(self) -> None:
         if self._file:
+            self._flush()
             self._file.close()
             self._file = None
+
+    def _flush(self) -> None:
+        waiting, self._waiting = self._waiting, []
+        if self._file:
+            self._file.write(self._encode(waiting))
+            self._file.flush()
 
 
 class Log:

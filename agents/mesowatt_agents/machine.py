@@ -107,6 +107,7 @@ class AgentGroup:
         times_us = self._timers.times_us
         while times_us and times_us[0] <= now_us:
             due_us = self._now_us = times_us[0]
+            finished: list[str] = []
             for subject in self._timers.pop():
                 if subject.due_us != due_us:
                     continue
@@ -114,9 +115,13 @@ class AgentGroup:
                     assert isinstance(subject, Node)
                     self._on_node_timer(subject)
                 elif subject.started:
-                    self._end(subject, FINISHED)
+                    self._stop(subject, FINISHED)
+                    finished.append(subject.id)
                 else:
+                    self._tell(finished, FINISHED)
+                    finished = []
                     self._begin(subject)
+            self._tell(finished, FINISHED)
             self._settle()
 
     def _settle(self) -> None:
@@ -158,13 +163,16 @@ class AgentGroup:
                 node.asleep, node.ready_us = False, now_us + node.spec.wake_time_us
             if node.ready_us > ready_us:
                 ready_us = node.ready_us
+        at_once = self._emulated and ready_us <= now_us
         for part, task in enumerate(job.tasks):
             running = Running(job.task_ids[part], task, job, nodes[task.host])
             self._tasks[running.id] = running
-            if self._emulated and ready_us <= now_us:
+            if at_once:
                 self._start(running)
             else:
                 self._stage(running, ready_us)
+        if at_once:
+            self._tell(job.task_ids[:], RUNNING)
 
     def _stage(self, running: Running, ready_us: int) -> None:
         running.node.staged[running.id] = running
@@ -177,20 +185,34 @@ class AgentGroup:
         running.due_us = None
         if self._emulated:
             self._start(running)
+            self._tell([running.id], RUNNING)
         else:
             self._step.send(LOCAL, Spawn(running.id, running.task, running.job.image, running.job.cmd))
 
     def _start(self, running: Running) -> None:
         running.node.start(running)
-        self._tell(running, RUNNING)
+        self._unsettled[running.node] = None
+        if self._log_tasks:
+            self._log(running, RUNNING)
 
-    def _end(self, running: Running, state: State, reason: str = "", exit_status: int | None = None) -> None:
+    def _stop(self, running: Running, state: State) -> None:
         del self._tasks[running.id]
         running.node.stop(running)
-        self._tell(running, state, reason, exit_status)
-
-    def _tell(self, running: Running, state: State, reason: str = "", exit_status: int | None = None) -> None:
         self._unsettled[running.node] = None
+        if self._log_tasks:
+            self._log(running, state)
+
+    def _log(self, running: Running, state: State) -> None:
+        t = self._now_us / SECOND_US
+        self._step.log("info", f"task {state}", t=t, task=running.id, host=running.task.host)
+
+    def _end(self, running: Running, state: State, reason: str = "", exit_status: int | None = None) -> None:
+        self._stop(running, state)
+        self._tell([running.id], state, reason, exit_status)
+
+    def _tell(
+        self, task_ids: list[str], state: State, reason: str = "", exit_status: int | None = None
+    ) -> None:
         updates = self._report.updates
         if (
             updates
@@ -199,12 +221,9 @@ class AgentGroup:
             and last.reason == reason
             and last.exit_status == exit_status
         ):
-            last.tasks.append(running.id)
-        else:
-            updates.append(wire.TaskUpdate([running.id], state, self._now_us, reason, exit_status))
-        if self._log_tasks:
-            t = self._now_us / SECOND_US
-            self._step.log("info", f"task {state}", t=t, task=running.id, host=running.task.host)
+            last.tasks += task_ids
+        elif task_ids:
+            updates.append(wire.TaskUpdate(task_ids, state, self._now_us, reason, exit_status))
 
     def _on_kill(self, kill: wire.KillTasks) -> None:
         processes = []
@@ -220,6 +239,7 @@ class AgentGroup:
     def _on_spawned(self, spawned: Spawned) -> None:
         if running := self._tasks.get(spawned.task_id):
             self._start(running)
+            self._tell([running.id], RUNNING)
 
     def _on_exited(self, exited: Exited) -> None:
         if running := self._tasks.get(exited.task_id):

@@ -38,6 +38,11 @@ class Running(Timed):
 
 
 class Node(Timed):
+    __slots__ = (
+        "_contended", "_cpus", "_draw", "_measured", "_meter", "_supplies", "asleep", "fresh", "limit", "load",
+        "modelled", "ready_us", "spec", "staged", "tasks",
+    )  # fmt: skip
+
     def __init__(self, spec: AgentSpec, measured: bool, ready_us: int = 0) -> None:
         self.spec = spec
         self.tasks: dict[str, Running] = {}  # those that have started

@@ -9,6 +9,8 @@ from typing import Any
 
 from msgspec import Struct
 
+ZERO = 0.0  # msgspec leaves a field out only if it is the very object that is its default
+
 
 class Event(Struct, tag_field="event", omit_defaults=True, gc=False):
     t: float
@@ -231,7 +233,7 @@ class JobsSubmitted(Event, tag="jobs_submitted"):
     numbered: bool = False
     units: int = 1
     watts: float | None = None
-    gpus: float = 0.0  # whole devices, or a share of one
+    gpus: float = ZERO  # whole devices, or a share of one
     gpu_models: tuple[str, ...] = ()
     resources: dict[str, float] = {}
     duration: float | None = None  # None if it never ends
@@ -277,7 +279,7 @@ class TaskLaunched(Event, tag="task_launched"):
     colocated: list[str]  # the first 32 tasks that were on the host
     colocated_count: int = 0
     duration: float | None = None  # at speed 1; None if it never ends
-    watts: float = 0.0  # reserved, which needs --watts-as-resource
+    watts: float = ZERO  # reserved, which needs --watts-as-resource
     demand: float | None = None  # drawn at full supply; None if the agent's model decides
     units: int = 1
     attempt: int = 1

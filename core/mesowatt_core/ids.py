@@ -18,6 +18,9 @@ def escape(name: str) -> str:
     return f"{escaped[: _LONGEST - 33]}~{sha256(name.encode()).hexdigest()[:32]}"
 
 
-def attempt_id(escaped_framework: str, job: str, attempt: int) -> str:
-    """The id of a task is this, a dot, and the number of its part."""
-    return f"{escaped_framework}.{job if _is_plain(job) else escape(job)}.{attempt}"
+def first_task_id(escaped_framework: str, job: str, attempt: int) -> str:
+    return f"{escaped_framework}.{job if _is_plain(job) else escape(job)}.{attempt}.0"
+
+
+def later_task_id(first_id: str, part: int) -> str:
+    return f"{first_id[:-1]}{part}"

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, Protocol
 
 from msgspec import Struct
+from msgspec.structs import asdict
 
 from mesowatt_core.events import Event
 
@@ -39,16 +40,32 @@ class Note(Struct, gc=False):
     fields: dict[str, Any]
 
 
+class LaunchNote(Struct, gc=False):
+    """The line that every job gets, laid out as it is written, which spares two dicts."""
+
+    event: str
+    level: str
+    t: float
+    job: str
+    attempt: int
+    hosts: list[str]
+    colocated: list[str]
+
+    def as_note(self) -> Note:
+        fields = asdict(self)
+        return Note(fields.pop("level"), fields.pop("event"), fields)
+
+
 Inbox = Sequence[tuple[str, Sequence[Message]]]
 """Batches of messages, each with its sender. The master's driver gives every stream a name of its own."""
 
 
-class Step(Struct):
+class Step(Struct, gc=False):
     """What a driver is to do. It writes `events` out before it sends `messages`."""
 
     messages: dict[str, list[Message]] = {}  # by peer
     events: list[Event] = []
-    notes: list[Note] = []
+    notes: list[Note | LaunchNote] = []
     wake_us: int | None = None  # when to step again if nothing comes in; replaces any earlier wish
 
     def send(self, peer: str, message: Message) -> None:
@@ -59,6 +76,9 @@ class Step(Struct):
 
     def log(self, level: str, event: str, **fields: Any) -> None:
         self.notes.append(Note(level, event, fields))
+
+    def plain_notes(self) -> list[Note]:
+        return [note if isinstance(note, Note) else note.as_note() for note in self.notes]
 
 
 class Machine(Protocol):

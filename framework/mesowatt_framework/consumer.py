@@ -15,6 +15,7 @@ from mesowatt_framework.pool import Slot, fill
 from mesowatt_framework.queue import Entry, Order
 from mesowatt_framework.view import View
 
+_PACKING = "packing: the first in its order that still fits"
 _by_index = attrgetter("index")
 
 
@@ -42,11 +43,11 @@ class Offer:
         """Launch from the first entry that fits, again and again, until none does."""
         rest = self._search(entries)
         while self.launched != self.allowance and (entry := next(rest, None)):
-            before = self.launched
-            while self._launch(entry, "packing: the first in its order that still fits"):
-                pass
-            if self.launched > before and isinstance(entries, Order):
-                rest = entries.within(self.host.free)  # less is free now, so the index can skip more
+            if self._launch(entry, _PACKING):
+                while self._launch(entry, _PACKING):
+                    pass
+                if isinstance(entries, Order):
+                    rest = entries.within(self.host.free)  # less is free now, so the index can skip more
 
     def _search(self, entries: Iterable[Entry]) -> Iterator[Entry]:
         return entries.within(self.host.free) if isinstance(entries, Order) else iter(entries)

@@ -1,16 +1,19 @@
 """One agent as a framework sees it, and the only place that says whether a job fits there."""
 
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
 from mesowatt_core.cluster import AgentSpec
 from mesowatt_core.jobs import JobSpec
-from mesowatt_core.resources import Resources, Scalars
+from mesowatt_core.resources import NOTHING, Resources, Scalars
 from mesowatt_core.units import MILLI, show_milli
 
 if TYPE_CHECKING:
     from mesowatt_framework.running import RunningJob
+
+_shared_need = lru_cache(1024)(Resources)  # one object for equal tasks stays in the processor's cache
 
 
 class FitRules(Struct):
@@ -22,7 +25,7 @@ class FitRules(Struct):
 class Host:
     """Amounts are thousandths. Policies read these fields and never change them."""
 
-    __slots__ = ("_rules", "free", "index", "name", "offers", "ready_us", "spec", "tasks", "total")
+    __slots__ = ("_rules", "free", "index", "name", "nothing", "offers", "ready_us", "spec", "tasks", "total")
 
     def __init__(self, spec: AgentSpec, rules: FitRules, index: int = -1, ready_us: int = 0) -> None:
         self.name = spec.name
@@ -30,7 +33,8 @@ class Host:
         self.index = index  # its place in the pool
         self.ready_us = ready_us  # when an instance has booted
         self.total = spec.total
-        self.free = Resources(gpus=(0,) * spec.gpus)  # what is on offer; `gpus` has every device
+        self.nothing = Resources(gpus=(0,) * spec.gpus) if spec.gpus else NOTHING
+        self.free = self.nothing  # what is on offer; `gpus` has every device
         self.offers: dict[int, Resources] = {}
         self.tasks: dict[str, RunningJob] = {}  # this framework's, by task id
         self._rules = rules
@@ -84,6 +88,8 @@ class Host:
 
         By default they are the fullest that still have room in the offer (or `free`), lowest number first.
         """
+        if not (job.gpus or job.other or self._rules.watts_as_resource):
+            return _shared_need(job.cpus * units, job.mem * units)
         gpus: tuple[int, ...] = ()
         if job.gpus:
             taken = [0] * self.spec.gpus

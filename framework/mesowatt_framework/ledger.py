@@ -1,9 +1,10 @@
 """Where each of a framework's jobs is: still to come, waiting, running or over."""
 
 from collections.abc import Sequence
+from operator import itemgetter
 
 from mesowatt_core.errors import InputError
-from mesowatt_core.ids import attempt_id, escape
+from mesowatt_core.ids import escape, first_task_id
 from mesowatt_core.jobs import JobSpec
 from mesowatt_core.messages.common import FINISHED, RUNNING, STAGING, State
 from mesowatt_core.messages.scheduler import FrameworkReport, GivenUp, JobUpdate, Subscribed, Unplaced
@@ -89,12 +90,11 @@ class Ledger:
         by_name = (
             {entry.job.name: entry for entry in self.queue.entries} if told.jobs or told.unplaced else {}
         )
-        for unplaced in told.unplaced:
-            for name in unplaced.jobs:
-                self._claim(name, by_name)
+        names = [name for unplaced in told.unplaced for name in unplaced.jobs]
+        claimed = self._claim(names + [update.job for update in told.jobs], by_name)
         live = {job.job: job for job in told.live}
         for update in told.jobs:
-            if entry := self._claim(update.job, by_name):
+            if entry := claimed.get(update.job):
                 self._attempts.pop(update.job, None)
                 found = live.get(update.job)
                 job = self._track(update.job, entry, update.attempt, found.launched_us if found else 0)
@@ -109,10 +109,11 @@ class Ledger:
         reason = "the launch did not reach the master"
         return told.jobs + [JobUpdate(job.name, job.attempt, State.DROPPED, reason) for job in unheard]
 
-    def _claim(self, name: str, by_name: dict[str, Entry]) -> Entry | None:
-        """Take the job from the queue, if it is there."""
-        entry, number = self._find(name, by_name)
-        return entry if self.queue.take_named(entry, name, number) else None
+    def _claim(self, names: list[str], by_name: dict[str, Entry]) -> dict[str, Entry]:
+        """Take from the queue those of the jobs that are there."""
+        found = [(name, *self._find(name, by_name)) for name in names]
+        found.sort(key=itemgetter(2), reverse=True)  # as the queue gives them out: any other order is slow
+        return {name: entry for name, entry, number in found if self.queue.take_named(entry, name, number)}
 
     def _find(self, name: str, by_name: dict[str, Entry]) -> tuple[Entry, int]:
         entry = by_name.get(name)
@@ -128,8 +129,8 @@ class Ledger:
         )
 
     def _track(self, name: str, entry: Entry, attempt: int, launched_us: int) -> RunningJob:
-        prefix = attempt_id(self._escaped_framework, name, attempt)
-        job = self.running[name] = RunningJob(name, entry, attempt, launched_us, prefix)
+        first_id = first_task_id(self._escaped_framework, name, attempt)
+        job = self.running[name] = RunningJob(name, entry, attempt, launched_us, first_id)
         if entry.job.duration_us == FOREVER_US:
             self.endless += 1
         return job

@@ -2,7 +2,7 @@
 
 from itertools import islice
 
-from mesowatt_core.machine import Note, Step
+from mesowatt_core.machine import LaunchNote, Step
 from mesowatt_core.messages.common import State
 from mesowatt_core.messages.scheduler import JobUpdate, Unplaced
 from mesowatt_core.units import FOREVER_US, SECOND_US
@@ -33,7 +33,7 @@ class Narrator:
         view = self._view
         if self._logging:
             for job, _ in view.decisions.launched:
-                step.notes.append(Note("info", "launched", self._launch_fields(job)))
+                step.notes.append(_launch_note(view.now_us / SECOND_US, job))
             if view.grown and view.queue.size and view.queue.oldest() is not self._last_blocked:
                 self._log_unused(step)
         if view.explaining:
@@ -57,17 +57,6 @@ class Narrator:
         for each in entries:
             step.log("info", "unplaced", t=self._view.now_us / SECOND_US, name=each.name, reason=each.reason)
             self.ended(step, JobUpdate(each.name, 0, State.UNPLACED, each.reason))
-
-    def _launch_fields(self, job: RunningJob) -> dict[str, object]:
-        hosts = []
-        colocated: list[str] = []
-        for part, (host, _) in job.parts.items():
-            hosts.append(host.name)
-            if len(host.tasks) > 1 and len(colocated) < _MOST_NAMED:
-                beside, own = list(islice(host.tasks, _MOST_NAMED - len(colocated))), job.task_id(part)
-                colocated += beside[: beside.index(own)] if own in beside else beside
-        t = self._view.now_us / SECOND_US
-        return {"t": t, "job": job.name, "attempt": job.attempt, "hosts": hosts, "colocated": colocated}
 
     def _log_unused(self, step: Step) -> None:
         """One line each time another job is the oldest to be kept waiting; --explain has every offer."""
@@ -100,3 +89,17 @@ class Narrator:
 
     def _say(self, step: Step, text: str) -> None:
         step.log("info", "explain", t=self._view.now_us / SECOND_US, text=text)
+
+
+def _launch_note(t: float, job: RunningJob) -> LaunchNote:
+    hosts = []
+    colocated: list[str] = []
+    for part in job.parts:
+        host = job.parts[part][0]
+        hosts.append(host.name)
+        if len(host.tasks) > 1 and len(colocated) < _MOST_NAMED:
+            own = job.task_id(part)
+            colocated += islice(host.tasks, _MOST_NAMED - len(colocated))
+            colocated.append(own)
+            del colocated[colocated.index(own) :]  # those after it were launched later in this pass
+    return LaunchNote("launched", "info", t, job.name, job.attempt, hosts, colocated)

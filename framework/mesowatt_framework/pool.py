@@ -104,7 +104,11 @@ class Pool:
 
     def release(self, host: Host) -> list[int]:
         """Answer the host's offers and give up what is left. Returns the ids."""
-        self.use(host, host.free)
+        self.free_cpus -= host.free.cpus
+        host.free = host.nothing
+        self._tree.raise_to(host.index, None)
+        for watcher in self._watchers:
+            watcher[host] = None
         return self._forget_offers(host)
 
     def _forget_offers(self, host: Host) -> list[int]:

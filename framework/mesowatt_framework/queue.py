@@ -2,12 +2,18 @@
 
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Sequence
+from operator import attrgetter
 from typing import Any
 from weakref import ref
 
 from mesowatt_core.jobs import JobSpec
 from mesowatt_core.resources import Resources
 from mesowatt_framework.fit_tree import NO_LIMIT, FitTree, Point
+
+_FEW_KINDS = 64
+_MOST_ANSWERS = 4096
+_NONE: Iterator["Entry"] = iter(())
+_is_pending = attrgetter("pending")
 
 
 class Entry:
@@ -38,16 +44,26 @@ class Order:
         self._least_need = least_need
         self._slots = {entry: slot for slot, entry in enumerate(entries)}
         self._tree = FitTree(len(entries))
+        # A workload of few kinds leaves the same amounts free again and again, so the answers are kept.
+        self._answers: dict[Point, list[Entry]] | None = {} if len(entries) <= _FEW_KINDS else None
         for entry in entries:
             if entry.pending:
                 self.update(entry)
 
     def __iter__(self) -> Iterator[Entry]:
-        return map(self._entries.__getitem__, self._tree.under(NO_LIMIT))
+        return self._search(NO_LIMIT)
 
     def within(self, free: Resources) -> Iterator[Entry]:
         """Skips, at almost no cost, the entries of which one unit needs more CPU, memory or watts."""
-        return map(self._entries.__getitem__, self._tree.under((free.cpus, free.mem, free.watts)))
+        limit, answers = (free.cpus, free.mem, free.watts), self._answers
+        if answers is None:
+            return self._search(limit)
+        found = answers.get(limit)
+        if found is None:
+            if len(answers) == _MOST_ANSWERS:
+                answers.clear()
+            found = answers[limit] = list(self._search(limit))
+        return filter(_is_pending, found) if found else _NONE
 
     def update(self, entry: Entry) -> None:
         slot = self._slots.get(entry)
@@ -57,6 +73,11 @@ class Order:
             self._tree.put(slot, self._least_need(entry.job))
         else:
             self._tree.raise_to(slot, None)
+        if self._answers:
+            self._answers.clear()
+
+    def _search(self, limit: Point) -> Iterator[Entry]:
+        return map(self._entries.__getitem__, self._tree.under(limit))
 
 
 class Queue:

@@ -22,7 +22,7 @@ from mesowatt_framework.queue import Entry
 from mesowatt_framework.running import RunningJob
 
 
-class Decisions(Struct):
+class Decisions(Struct, gc=False):
     """What one pass asked for. The framework turns it into answers to offers."""
 
     launches: list[Launch] = []
@@ -187,7 +187,9 @@ class View:
             watts = host.drawn_watts(job)
             duration_us = job.class_to_duration.get(host.spec.power_class, duration_us)
         assert duration_us is not None, "the default duration is filled in before a run"
-        return Task(host.name, need, duration_us, units, watts and watts * units, cores)
+        if watts and units > 1:
+            watts *= units
+        return Task(host.name, need, duration_us, units, watts, cores)
 
 
 def _need_on_devices(

@@ -6,6 +6,7 @@ Only agents on which something changed are looked at, so a quiet cluster costs n
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import partial
+from itertools import filterfalse
 from operator import attrgetter
 
 from mesowatt_core.events import OffersMade, OffersRescinded
@@ -95,7 +96,7 @@ class Allocator:
         for offer_id in offer_ids:
             if offer := framework.offers.pop(offer_id, None):
                 del offer.agent.offers[offer_id]
-                host = offer.agent.spec.name
+                host = offer.agent.name
                 if host in pooled:
                     offer.resources += pooled[host].resources
                 pooled[host] = offer
@@ -112,20 +113,24 @@ class Allocator:
         until_us = self._filter_end(refuse_us)
         filtered = []
         for offer in offers:
-            if not (offer.resources.cpus or offer.resources):
+            framework, agent, left = offer.framework, offer.agent, offer.resources
+            if not (left.cpus or left):
                 continue
-            framework, agent = offer.framework, offer.agent
-            if self.shared:
-                framework.held -= offer.resources
-            agent.free = offer.resources if agent.free is NOTHING else agent.free + offer.resources
-            self.changed.add(agent)
+            agent.free = left if agent.free is NOTHING else agent.free + left
             # With a newer offer already on its way there, more is free than was refused.
-            if until_us and not (agent.offers and _has_offer(framework, agent)):
-                agent.filters[framework] = (offer.resources, until_us)
+            filters = until_us and not (agent.offers and _has_offer(framework, agent))
+            if filters:
+                agent.filters[framework] = (left, until_us)
                 framework.filtering.add(agent)
                 filtered.append(agent)
             else:
                 framework.turn_due = True
+            if self.shared:
+                framework.held -= left
+            if filters and agent.free is left and not (self.shared or framework.ended):
+                self._passed_over.add(agent)  # there is nobody else to offer it to
+            else:
+                self.changed.add(agent)
         if filtered and until_us != UNTIL_CHANGE_US:
             self._filtered_until_us = max(self._filtered_until_us, until_us)
             self._world.at(until_us, partial(self._expire_filters, framework, filtered, until_us))
@@ -139,9 +144,7 @@ class Allocator:
         for framework, taken in by_framework.items():
             self.refuse(taken, 0)
             world.tell(framework, Rescind([offer.id for offer in taken]))
-            world.step.events.append(
-                OffersRescinded(world.t, framework.name, [o.agent.spec.name for o in taken])
-            )
+            world.step.events.append(OffersRescinded(world.t, framework.name, [o.agent.name for o in taken]))
 
     def _filter_end(self, refuse_us: int) -> int:
         if refuse_us in (0, UNTIL_CHANGE_US):
@@ -183,7 +186,9 @@ class Allocator:
         for agent in sorted(due, key=_by_index) if len(due) > 1 else due:
             if not ((agent.free.cpus or agent.free) and agent.available):
                 continue
-            open_to = _unfiltered(frameworks, agent) if agent.filters else frameworks
+            open_to = frameworks
+            if agent.filters:
+                open_to = list(filterfalse(partial(_filters, agent), frameworks))
             if not open_to:
                 self._passed_over.add(agent)
                 continue
@@ -211,7 +216,7 @@ class Allocator:
             return False
         free = [agent for agent in self.changed | self._passed_over if agent.free and agent.available]
         rivals = [
-            each for each in others if any(agent in due and not _filters(each, agent) for agent in free)
+            each for each in others if any(agent in due and not _filters(agent, each) for agent in free)
         ]
         framework = self._first(waiting + rivals)
         if framework in rivals:
@@ -219,7 +224,7 @@ class Allocator:
         if any(each.offers for each in self._world.frameworks.values()):
             return True  # its turn comes when those are answered
         framework.turn_due = False
-        open_to_it = [agent for agent in free if not _filters(framework, agent, timed_only=True)]
+        open_to_it = [agent for agent in free if not _filters(agent, framework, timed_only=True)]
         if not open_to_it:
             return self._give_turn([each for each in waiting if each is not framework], others, due)
         self._send(framework, [self._offer(framework, agent) for agent in sorted(open_to_it, key=_by_index)])
@@ -241,7 +246,7 @@ class Allocator:
         if self.shared:
             framework.held += resources
         framework.allocations += 1
-        return Offer(offer_id, agent.spec.name, resources)
+        return Offer(offer_id, agent.name, resources)
 
     def _send(self, framework: FrameworkRecord, offers: list[Offer]) -> None:
         world = self._world
@@ -258,13 +263,7 @@ def _has_offer(framework: FrameworkRecord, agent: AgentRecord) -> bool:
     return any(offer.framework is framework for offer in agent.offers.values())
 
 
-def _unfiltered(frameworks: list[FrameworkRecord], agent: AgentRecord) -> list[FrameworkRecord]:
-    if len(frameworks) == 1:
-        return [] if _filters(frameworks[0], agent) else frameworks
-    return [framework for framework in frameworks if not _filters(framework, agent)]
-
-
-def _filters(framework: FrameworkRecord, agent: AgentRecord, timed_only: bool = False) -> bool:
+def _filters(agent: AgentRecord, framework: FrameworkRecord, timed_only: bool = False) -> bool:
     """A filter holds only while what was refused contains what is free."""
     found = agent.filters.get(framework)
     if found is None or (timed_only and found[1] == UNTIL_CHANGE_US):

@@ -145,9 +145,8 @@ class Calls:
                 note_unplaced(framework, line)
                 lines.append(line)
         for given_up in report.given_up:
-            if given_up.job in framework.past and _is_open(framework, given_up.job):
-                attempt = framework.past[given_up.job].attempt
-                ended = events.JobEnded(t, name, given_up.job, State.FAILED, attempt, given_up.reason)
+            if (past := framework.past.get(given_up.job)) and _is_open(framework, given_up.job):
+                ended = events.JobEnded(t, name, given_up.job, State.FAILED, past.attempt, given_up.reason)
                 note_given_up(framework, ended)
                 lines.append(ended)
 
@@ -165,14 +164,14 @@ class Calls:
 def note_unplaced(framework: FrameworkRecord, line: events.JobsUnplaced) -> None:
     framework.unplaced += line.count
     for job in line.jobs:
-        framework.past[job] = wire.JobUpdate(job, 0, State.UNPLACED, line.reason)
+        framework.past.add(wire.JobUpdate(job, 0, State.UNPLACED, line.reason))
     if line.up_to:
         framework.unplaced_up_to[line.name] = line.up_to
 
 
 def note_given_up(framework: FrameworkRecord, line: events.JobEnded) -> None:
     framework.failed += 1
-    framework.past[line.job] = wire.JobUpdate(line.job, line.attempt, State.FAILED, line.reason)
+    framework.past.add(wire.JobUpdate(line.job, line.attempt, State.FAILED, line.reason))
 
 
 def _is_open(framework: FrameworkRecord, job: str) -> bool:

@@ -19,15 +19,10 @@ class Dispatcher:
         attempt.dispatched = True
         launch = attempt.launch
         manner = (launch.exponent, launch.contention, launch.burst, launch.image, launch.cmd)
-        if len(launch.tasks) == 1:
-            spec = attempt.tasks[0].agent.spec
-            # The tasks of a command start together, so one that may have to wait would hold up the rest.
-            if spec.sleep_after_us is None and not spec.instance_type:
-                self._send_lone(attempt.tasks[0], manner)
-                return
-        self._send_together(attempt, manner)
-
-    def _send_lone(self, record: TaskRecord, manner: Manner) -> None:
+        # The tasks of a command start together, so one that may have to wait would hold up the rest.
+        if len(launch.tasks) > 1 or not (record := attempt.tasks[0]).agent.always_ready:
+            self._send_together(attempt, manner)
+            return
         link, shared = record.agent.link, self._shared
         assert link is not None, "an agent that is away has no offers"
         sent = self._world.step.messages.get(link.peer)

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from mesowatt_core import events
-from mesowatt_core.ids import attempt_id
+from mesowatt_core.ids import first_task_id, later_task_id
 from mesowatt_core.messages.agent import KillTasks, TaskUpdate
 from mesowatt_core.messages.common import FINISHED, LOST, RUNNING, STAGING, Launch, State
 from mesowatt_core.messages.scheduler import JobUpdate, JobUpdates
@@ -16,8 +16,6 @@ from mesowatt_master.dispatch import Dispatcher
 from mesowatt_master.lines import launched_line
 from mesowatt_master.records import AgentRecord, Attempt, FrameworkRecord, Link, TaskRecord
 from mesowatt_master.world import World
-
-_FINISHED_FIRST_TIME = JobUpdate("", 1, FINISHED)  # shared by most of a million past jobs
 
 
 class Jobs:
@@ -38,10 +36,11 @@ class Jobs:
         """The launch is valid, and its resources have been taken from offers."""
         world = self._world
         attempt = self.open_attempt(framework, launch)
-        prefix = attempt_id(framework.escaped_name, launch.job, launch.attempt)
+        first_id = first_task_id(framework.escaped_name, launch.job, launch.attempt)
         for task in launch.tasks:
             part = len(attempt.tasks)
-            record = TaskRecord(f"{prefix}.{part}", attempt, part, world.agents[task.host], task)
+            task_id = later_task_id(first_id, part) if part else first_id
+            record = TaskRecord(task_id, attempt, part, world.agents[task.host], task)
             world.step.events.append(launched_line(world.t, record))
             self.add_task(record)
         if self._budgeted:
@@ -50,10 +49,8 @@ class Jobs:
             self.dispatch(attempt)
 
     def open_attempt(self, framework: FrameworkRecord, launch: Launch) -> Attempt:
-        past = framework.past.pop(launch.job, None)
-        attempt = Attempt(
-            framework, launch, self._world.now_us, past.losses if past else 0, len(launch.tasks)
-        )
+        losses = framework.past.reopen(launch.job) if launch.attempt > 1 else 0
+        attempt = Attempt(framework, launch, self._world.now_us, losses, len(launch.tasks))
         framework.live[launch.job] = attempt
         return attempt
 
@@ -161,11 +158,10 @@ class Jobs:
         update = JobUpdate(launch.job, launch.attempt, state, reason, (), attempt.losses)
         if state is FINISHED:
             framework.finished += 1
-            framework.past[launch.job] = _FINISHED_FIRST_TIME if launch.attempt == 1 else update
         else:
             update.losses += state is LOST
             framework.failed += state is State.FAILED
-            framework.past[launch.job] = update
+        framework.past.add(update)
         return update
 
     def kill_tasks(self, records: Iterable[TaskRecord]) -> None:
@@ -195,8 +191,7 @@ class Jobs:
     def known_state(self, framework: FrameworkRecord, job: str) -> JobUpdate:
         if attempt := framework.live.get(job):
             return self.state_of(attempt)
-        past = framework.past.get(job)
-        return replace(past, job=job) if past else JobUpdate(job, 0, State.UNKNOWN)
+        return framework.past.get(job) or JobUpdate(job, 0, State.UNKNOWN)
 
     def report(self, framework: FrameworkRecord, update: JobUpdate) -> None:
         self._updates[framework].append(update)

@@ -14,6 +14,7 @@ from mesowatt_core.units import FOREVER_US, MILLI, SECOND_US, micros, milli
 from mesowatt_master.records import Link, TaskRecord
 
 MOST_COLOCATED = 32  # a full list would grow with the square of the tasks on an agent
+_NO_FURTHER: dict[str, float] = {}
 
 
 def agent_line(t: float, spec: AgentSpec, link: Link) -> events.AgentRegistered:
@@ -84,48 +85,65 @@ def framework_lines(t: float, info: Subscribe) -> list[events.Event]:
     return [registered, *(events.JobsSkipped(t, info.name, **asdict(skipped)) for skipped in info.skipped)]
 
 
+# These two run for every job and task, and keywords would double their cost.
+
+
 def submitted_line(t: float, framework: str, job: JobSpec) -> events.JobsSubmitted:
-    line = events.JobsSubmitted(
-        t, framework, job.name, job.kind or job.name, job.submit_us / SECOND_US, job.cpus / MILLI, job.mem / MILLI,
-        job.count, job.numbered, job.units, _units(job.watts),
-        duration=_seconds(job.duration_us),
-        estimate=_seconds(job.estimate_us),
-        recorded_wait=_seconds(job.recorded_wait_us),
-        one_unit_per_host=job.one_unit_per_host,
-        partitions=job.partitions,
-        pin=job.host,
-        cmd=job.cmd,
-        image=job.image,
-    )  # fmt: skip
-    if job.gpus:
-        line.gpus, line.gpu_models = job.gpus * job.gpu_share / MILLI, job.gpu_models
-    if job.other:
-        line.resources = _named(job.other)
-    return line
+    return events.JobsSubmitted(
+        t,
+        framework,
+        job.name,
+        job.kind or job.name,
+        job.submit_us / SECOND_US,
+        job.cpus / MILLI,
+        job.mem / MILLI,
+        job.count,
+        job.numbered,
+        job.units,
+        None if job.watts is None else job.watts / MILLI,
+        job.gpus * job.gpu_share / MILLI if job.gpus else events.ZERO,
+        job.gpu_models if job.gpus else (),
+        _named(job.other) if job.other else _NO_FURTHER,
+        _seconds(job.duration_us),
+        _seconds(job.estimate_us),
+        _seconds(job.recorded_wait_us),
+        job.one_unit_per_host,
+        job.partitions,
+        job.host,
+        job.cmd,
+        job.image,
+    )
 
 
 def launched_line(t: float, record: TaskRecord) -> events.TaskLaunched:
     """Call it before the task joins its agent."""
     task, launch, beside = record.task, record.attempt.launch, record.agent.tasks
     held = task.resources
-    colocated = list(beside if len(beside) <= MOST_COLOCATED else islice(beside, MOST_COLOCATED))
-    # Positional, and defaults left alone, because this runs for every task. msgspec omits a default by identity.
-    line = events.TaskLaunched(
-        t, record.id, launch.job, launch.kind, record.attempt.framework.name, task.host,
-        launch.submit_us / SECOND_US, held.cpus / MILLI, held.mem / MILLI,
-        colocated, len(beside), _seconds(task.duration_us),
-        units=task.units, attempt=launch.attempt, part=record.part, parts=len(launch.tasks),
-        cores=task.cores, shape=launch.shape, label=launch.label,
-    )  # fmt: skip
-    if held.watts:
-        line.watts = held.watts / MILLI
-    if task.watts is not None:
-        line.demand = task.watts / MILLI
-    if held.gpus:
-        line.gpu_shares = tuple([share / MILLI for share in held.gpus])
-    if held.other:
-        line.resources = _named(held.other)
-    return line
+    return events.TaskLaunched(
+        t,
+        record.id,
+        launch.job,
+        launch.kind,
+        record.attempt.framework.name,
+        task.host,
+        launch.submit_us / SECOND_US,
+        held.cpus / MILLI,
+        held.mem / MILLI,
+        [*beside] if len(beside) <= MOST_COLOCATED else [*islice(beside, MOST_COLOCATED)],
+        len(beside),
+        None if task.duration_us == FOREVER_US else task.duration_us / SECOND_US,
+        held.watts / MILLI if held.watts else events.ZERO,
+        None if task.watts is None else task.watts / MILLI,
+        task.units,
+        launch.attempt,
+        record.part,
+        len(launch.tasks),
+        tuple([share / MILLI for share in held.gpus]) if held.gpus else (),
+        _named(held.other) if held.other else _NO_FURTHER,
+        task.cores,
+        launch.shape,
+        launch.label,
+    )
 
 
 def task_from(line: events.TaskLaunched) -> Task:

@@ -7,9 +7,10 @@ from msgspec import Struct
 from mesowatt_core.cluster import AgentSpec
 from mesowatt_core.ids import escape
 from mesowatt_core.messages.common import Launch, State, Task
-from mesowatt_core.messages.scheduler import JobUpdate, Subscribe
+from mesowatt_core.messages.scheduler import Subscribe
 from mesowatt_core.power import Load
 from mesowatt_core.resources import NOTHING, Resources
+from mesowatt_master.past import Past
 
 
 @dataclass(slots=True, eq=False)
@@ -51,6 +52,12 @@ class AgentRecord:
     asleep: bool = False
     ready_us: int = 0  # when it has booted or woken
     idle_until_us: int | None = None  # when an instance ends if it gets no task
+    name: str = field(init=False)
+    always_ready: bool = field(init=False)  # it never boots or sleeps
+
+    def __post_init__(self) -> None:
+        self.name = self.spec.name
+        self.always_ready = self.spec.sleep_after_us is None and not self.spec.instance_type
 
     @property
     def available(self) -> bool:
@@ -77,7 +84,7 @@ class FrameworkRecord:
     last_remark: tuple[int, float] = (-1, 0)  # the time and number of its last report of switches or figures
     waiting: bool = False
     live: dict[str, "Attempt"] = field(default_factory=dict)  # by job
-    past: dict[str, JobUpdate] = field(default_factory=dict)  # how the last attempt of every other job ended
+    past: Past = field(default_factory=Past)
     entries: set[str] = field(default_factory=set)  # the names that it has submitted
     unplaced_up_to: dict[str, int] = field(default_factory=dict)
     submitted: int = 0

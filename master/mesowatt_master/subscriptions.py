@@ -128,7 +128,7 @@ class Subscriptions:
             shared=self._allocator.shared,
             budget_watts=world.config.budget_watts,
             caps={a.spec.name: share_of(a, a.cap_watts) for a in agents if a.cap_watts is not None},
-            jobs=[self._jobs.known_state(framework, job) for job in (*framework.past, *framework.live)],
+            jobs=[*framework.past, *map(self._jobs.state_of, framework.live.values())],
             live=[
                 LiveJob(job, attempt.launched_us, attempt.launch.tasks)
                 for job, attempt in framework.live.items()

@@ -11,7 +11,7 @@ import msgspec
 
 from mesowatt_core import events
 from mesowatt_core.errors import InputError
-from mesowatt_core.ids import attempt_id
+from mesowatt_core.ids import first_task_id
 from mesowatt_core.version import FORMAT_VERSION, VERSION
 
 _FRAMEWORK = "elektron"
@@ -114,7 +114,7 @@ def _tasks(launches: list[tuple[float, str, str]], start: float) -> Iterator[eve
     for time, host, name in launches:
         seen[name] += 1  # Elektron lets two kinds have one name
         job, kind = name if seen[name] == 1 else f"{name}#{seen[name]}", re.sub(r"-\d+$", "", name)
-        task = attempt_id(_FRAMEWORK, job, 1) + ".0"
+        task = first_task_id(_FRAMEWORK, job, 1)
         yield events.JobsSubmitted(0, _FRAMEWORK, job, kind, 0, 0, 0)
         yield events.TaskLaunched(time - start, task, job, kind, _FRAMEWORK, host, 0, 0, 0, [])
         yield events.TaskStarted(time - start, task, time - start)

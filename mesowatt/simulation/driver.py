@@ -13,7 +13,7 @@ from mesowatt_agents.machine import AgentGroup
 from mesowatt_core.cluster import AgentSpec
 from mesowatt_core.errors import MesowattError
 from mesowatt_core.events import Event
-from mesowatt_core.machine import LOCAL, Interrupt, Machine, Note
+from mesowatt_core.machine import LOCAL, Interrupt, LaunchNote, Machine, Note
 from mesowatt_core.messages.common import Shutdown
 from mesowatt_framework.machine import Framework
 from mesowatt_master.machine import Master
@@ -24,7 +24,7 @@ class Simulation:
         self,
         experiment: Experiment,
         on_events: Callable[[Sequence[Event]], None],
-        on_notes: Callable[[Process, Sequence[Note]], None] = lambda process, notes: None,
+        on_notes: Callable[[Process, Sequence[Note | LaunchNote]], None] = lambda process, notes: None,
     ) -> None:
         self.experiment = experiment
         self.kernel = Kernel(on_events, on_notes)

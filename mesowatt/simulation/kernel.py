@@ -5,7 +5,7 @@ from heapq import heappop, heappush
 from itertools import count
 
 from mesowatt_core.events import Event
-from mesowatt_core.machine import MASTER, Connected, Disconnected, Machine, Message, Note
+from mesowatt_core.machine import MASTER, Connected, Disconnected, LaunchNote, Machine, Message, Note
 
 # Within an instant, a process runs only when those of every lower phase have nothing left to do.
 # So ends reach the master, and the offers they cause reach the framework, before its one pass.
@@ -51,7 +51,7 @@ class Kernel:
     def __init__(
         self,
         on_events: Callable[[Sequence[Event]], None],
-        on_notes: Callable[[Process, Sequence[Note]], None],
+        on_notes: Callable[[Process, Sequence[Note | LaunchNote]], None],
     ) -> None:
         self.now_us = 0
         self.after_instant: Callable[[], None] | None = None

@@ -15,7 +15,7 @@ from mesowatt.options import Options
 from mesowatt.simulation.driver import Simulation
 from mesowatt.simulation.kernel import Process
 from mesowatt.terminal import warn
-from mesowatt_core.machine import Note
+from mesowatt_core.machine import LaunchNote, Note
 from mesowatt_master.trace_file import TraceWriter
 
 _LARGE_TRACE = 100 << 20
@@ -57,7 +57,7 @@ def _simulate(
         trace = stack.enter_context(TraceWriter(folder / run_folder.TRACE))
         logs: dict[str, LogFile] = {}
 
-        def write_notes(process: Process, notes: Sequence[Note]) -> None:
+        def write_notes(process: Process, notes: Sequence[Note | LaunchNote]) -> None:
             if process.name not in logs:
                 log = LogFile(
                     folder / run_folder.LOGS / f"{process.name}.log", options.log_level, buffered=True

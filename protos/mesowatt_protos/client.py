@@ -90,7 +90,7 @@ class Client:
         if self._link and MASTER in step.messages:
             self._link.send(self._without_repeats(step.messages[MASTER]))
         if step.notes:
-            self.pump.soon(lambda: self._log(step.notes))  # once the link's writer has had its turn
+            self.pump.soon(lambda: self._log(step.plain_notes()))  # once the link's writer has had its turn
         if self._machine.outcome:
             self.pump.stop()
 

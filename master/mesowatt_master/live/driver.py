@@ -88,7 +88,7 @@ class MasterDriver:
         for peer, messages in step.messages.items():
             self._peers.send(peer, messages)
         if step.notes:
-            self._log(step.notes)
+            self._log(step.plain_notes())
         if self._master.outcome:
             self.pump.stop()
 

@@ -1,0 +1,43 @@
+"""How the last attempt ended, for each of a framework's jobs that is not live."""
+
+from collections.abc import Iterator
+
+from mesowatt_core.messages.common import FINISHED
+from mesowatt_core.messages.scheduler import JobUpdate
+
+_BIT_OF_ENDING = {f"{number:02d}": 1 << number for number in range(100)}
+
+
+class Past:
+    """A job that finished at its first attempt, and whose name ends in two digits, is kept as one bit.
+
+    That is nearly every job of a large run. A dict of a million names would miss the processor's cache at
+    each launch, and scatter all that is allocated after them.
+    """
+
+    def __init__(self) -> None:
+        self._finished: dict[str, int] = {}  # the bits, by the rest of the name
+        self._others: dict[str, JobUpdate] = {}
+
+    def __iter__(self) -> Iterator[JobUpdate]:
+        for stem, bits in self._finished.items():
+            for ending, bit in _BIT_OF_ENDING.items():
+                if bits & bit:
+                    yield JobUpdate(stem + ending, 1, FINISHED)
+        yield from self._others.values()
+
+    def get(self, job: str) -> JobUpdate | None:
+        if self._finished.get(job[:-2], 0) & _BIT_OF_ENDING.get(job[-2:], 0):
+            return JobUpdate(job, 1, FINISHED)
+        return self._others.get(job)
+
+    def add(self, end: JobUpdate) -> None:
+        if end.state is FINISHED and end.attempt == 1 and (bit := _BIT_OF_ENDING.get(end.job[-2:])):
+            stem = end.job[:-2]
+            self._finished[stem] = self._finished.get(stem, 0) | bit
+        else:
+            self._others[end.job] = end
+
+    def reopen(self, job: str) -> int:
+        """For a further attempt, which a finished job never has. Returns how many were lost so far."""
+        return self._others.pop(job).losses if job in self._others else 0
