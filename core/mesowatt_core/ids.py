@@ -1,16 +1,16 @@
 """Names are free text. These make them safe as task ids, file names and topic levels."""
 
-import re
 from hashlib import sha256
+from string import ascii_letters, digits
 from urllib.parse import quote
 
 _LONGEST = 100  # two of these and two numbers stay under the 255 bytes of a file name
-_is_plain = re.compile(rf"[A-Za-z0-9_-]{{1,{_LONGEST}}}").fullmatch
+_PLAIN = f"{digits}-{ascii_letters}_"
 
 
 def escape(name: str) -> str:
     """The name in letters, digits and `_-%~` only. Different names stay different."""
-    if _is_plain(name):
+    if len(name) <= _LONGEST and not name.strip(_PLAIN):
         return name
     escaped = quote(name, safe="").replace(".", "%2E").replace("~", "%7E")
     if len(escaped) <= _LONGEST:
@@ -19,7 +19,7 @@ def escape(name: str) -> str:
 
 
 def first_task_id(escaped_framework: str, job: str, attempt: int) -> str:
-    return f"{escaped_framework}.{job if _is_plain(job) else escape(job)}.{attempt}.0"
+    return f"{escaped_framework}.{escape(job)}.{attempt}.0"
 
 
 def later_task_id(first_id: str, part: int) -> str:

@@ -6,7 +6,6 @@ Only agents on which something changed are looked at, so a quiet cluster costs n
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import partial
-from itertools import filterfalse
 from operator import attrgetter
 
 from mesowatt_core.events import OffersMade, OffersRescinded
@@ -171,33 +170,56 @@ class Allocator:
     def allocate(self) -> None:
         interval = self._world.config.allocation_interval_us
         if due := self._due(interval) if interval else self.changed:
-            self._allocate(due)
+            if self.shared:
+                self._share_out(due)
+            else:
+                self._offer_to_the_only_one(due)
         if interval:
             self.next_cycle_us = (self._world.now_us // interval + 1) * interval if self.changed else None
 
-    def _allocate(self, due: set[AgentRecord]) -> None:
-        frameworks = [framework for framework in self._world.frameworks.values() if framework.wants_offers]
-        if self.shared:
-            by_turns = [framework for framework in frameworks if framework.info.whole_pool]
-            frameworks = [framework for framework in frameworks if not framework.info.whole_pool]
-            if self._give_turn([each for each in by_turns if each.turn_due], frameworks, due):
-                return
-        made: dict[FrameworkRecord, list[Offer]] = defaultdict(list)
-        for agent in sorted(due, key=_by_index) if len(due) > 1 else due:
-            if not ((agent.free.cpus or agent.free) and agent.available):
-                continue
-            open_to = frameworks
-            if agent.filters:
-                open_to = list(filterfalse(partial(_filters, agent), frameworks))
-            if not open_to:
+    def _offer_to_the_only_one(self, due: set[AgentRecord]) -> None:
+        for framework in self._world.frameworks.values():
+            if framework.wants_offers:
+                break
+        else:
+            self._passed_over.update(self._take_free(due))
+            return
+        offers = []
+        for agent in self._take_free(due):
+            if agent.filters and _filters(agent, framework):
                 self._passed_over.add(agent)
-                continue
-            framework = open_to[0] if len(open_to) == 1 else self._first(open_to)
-            made[framework].append(self._offer(framework, agent))
+            else:
+                offers.append(self._offer(framework, agent))
+        if offers:
+            self._send(framework, offers)
+
+    def _share_out(self, due: set[AgentRecord]) -> None:
+        frameworks = [framework for framework in self._world.frameworks.values() if framework.wants_offers]
+        by_turns = [framework for framework in frameworks if framework.info.whole_pool]
+        frameworks = [framework for framework in frameworks if not framework.info.whole_pool]
+        if self._give_turn([each for each in by_turns if each.turn_due], frameworks, due):
+            return
+        made: dict[FrameworkRecord, list[Offer]] = defaultdict(list)
+        for agent in self._take_free(due):
+            if open_to := [each for each in frameworks if not _filters(agent, each)]:
+                framework = open_to[0] if len(open_to) == 1 else self._first(open_to)
+                made[framework].append(self._offer(framework, agent))
+            else:
+                self._passed_over.add(agent)
+        for framework, offers in made.items():
+            self._send(framework, offers)
+
+    def _take_free(self, due: set[AgentRecord]) -> list[AgentRecord]:
+        """Those of the agents that have something to offer, in order. None of them is due any more."""
+        free = []
+        for agent in due:
+            if (agent.free.cpus or agent.free) and agent.available:
+                free.append(agent)
+        if len(free) > 1:
+            free.sort(key=_by_index)
         self.changed -= due
         self._urgent.clear()
-        for framework in made:
-            self._send(framework, made[framework])
+        return free
 
     def _due(self, interval: int) -> set[AgentRecord]:
         now_us = self._world.now_us

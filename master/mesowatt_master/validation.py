@@ -1,6 +1,6 @@
 """What makes a launch valid."""
 
-import math
+from math import inf
 
 from mesowatt_core.messages.common import Launch, State, Task
 from mesowatt_core.units import MILLI
@@ -20,9 +20,7 @@ def problem_with(launch: Launch, framework: FrameworkRecord, offered: dict[str, 
         return f"that job is already {past.state}"
     if launch.attempt <= (past.attempt if past else 0):
         return f"attempt {launch.attempt} is not new"
-    if not (
-        0 < launch.exponent < math.inf and 0 <= launch.contention < math.inf and 0 <= (launch.burst or 0) <= 1
-    ):
+    if not (0.0 < launch.exponent < inf and 0.0 <= launch.contention < inf and 0 <= (launch.burst or 0) <= 1):
         return "its exponent, contention or burst is out of range"
     if len(launch.tasks) > 1 and len({task.host for task in launch.tasks}) < len(launch.tasks):
         return "it has two tasks on one agent"

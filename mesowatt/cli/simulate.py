@@ -17,7 +17,10 @@ def simulate(
 ) -> None:
     """Run a workload in virtual time."""
     from mesowatt.cli.tables import print_summary
-    from mesowatt.simulation.record import run_virtual
+    from mesowatt.simulation.record import run_virtual, seldom_collecting
 
-    gc.freeze()  # or else all that was imported is searched for garbage, after the run and again at exit
-    print_summary(run_virtual(workload, cluster, options, out, force))
+    # The process ends soon, so neither what was imported nor what the run leaves is worth searching for garbage.
+    gc.freeze()
+    with seldom_collecting():
+        print_summary(run_virtual(workload, cluster, options, out, force))
+        gc.freeze()

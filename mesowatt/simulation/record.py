@@ -30,7 +30,7 @@ def run_virtual(
     say: Callable[[str], None] = warn,
 ) -> Run:
     """`say` is given what the user should know before the run. Ctrl-C closes the trace, then goes on up."""
-    with _seldom_collecting():
+    with seldom_collecting():
         folder, interrupted = _simulate(workload, cluster, options, out, force, say)
         if (folder / run_folder.TRACE).stat().st_size > _LARGE_TRACE:
             gc.collect()  # the machines' memory is needed for the analysis
@@ -71,7 +71,7 @@ def _simulate(
 
 
 @contextmanager
-def _seldom_collecting() -> Iterator[None]:
+def seldom_collecting() -> Iterator[None]:
     """A run makes few cycles and keeps much alive, so the collector's usual pace is mostly waste."""
     thresholds = gc.get_threshold()
     gc.set_threshold(2_000_000, 5, 10)

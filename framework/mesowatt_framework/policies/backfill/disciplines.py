@@ -143,7 +143,8 @@ class Easy(Fcfs):
             if slots and not reservation.claim(job, slots):
                 return False
         if slots:
-            view.launch(entry, slots, why=f"backfilled, since it does not delay {self._head.next_name}")
+            why = f"backfilled, since it does not delay {self._head.next_name}" if view.explaining else ""
+            view.launch(entry, slots, why=why)
         return bool(slots)
 
     def _ranked(self, job: JobSpec) -> Iterable[Host]:

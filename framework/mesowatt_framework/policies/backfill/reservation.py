@@ -11,6 +11,7 @@ from mesowatt_core.resources import NOTHING, Resources
 from mesowatt_core.units import FOREVER_US
 from mesowatt_framework.host import Host
 from mesowatt_framework.policies.backfill.timeline import Timeline, ends_us
+from mesowatt_framework.policies.queues import estimate_us
 from mesowatt_framework.pool import Slot
 from mesowatt_framework.view import View
 
@@ -80,6 +81,7 @@ class Reservation:
         self._forecasts: list[Forecast] = []  # earliest shadow first
         self._usable: dict[Host, Resources] = {}  # beyond that shadow, as of the last claim
         timeline.catch_up()
+        self._never_waits = timeline.never_waits
         self.by_count = timeline.counting_will_do(head) and self._count(head, timeline)
         if self.by_count:
             return
@@ -108,6 +110,9 @@ class Reservation:
 
     def claim(self, job: JobSpec, slots: Sequence[Slot]) -> bool:
         """Whether the job may start there without delaying the head. If so, the caller must launch it."""
+        if self.by_count and self._never_waits and not job.class_to_duration:
+            in_time = self._view.now_us + estimate_us(job) <= self.shadow_us or self.shadow_us == FOREVER_US
+            return in_time or self._take_extra(job.cpus * job.units)
         ends = self._latest_ends_us(job, list(map(_host_of, slots)))
         if not self._forecasts and max(ends) <= self.shadow_us:
             return True
@@ -118,6 +123,9 @@ class Reservation:
         for part, slot in enumerate(slots):
             if ends[part] > self.shadow_us:
                 cpus += job.cpus * slot.units
+        return self._take_extra(cpus)
+
+    def _take_extra(self, cpus: int) -> bool:
         if cpus > self.extra_cpus:
             return False
         self.extra_cpus -= cpus

@@ -57,6 +57,7 @@ class Timeline:
         self._job_grain = gcd(*sizes)
         self._jobs_are_alike = len(sizes) == 1 and 0 not in sizes and not any(map(_is_choosy, jobs))
         self._most_mem_per_cpu = max([_mem_per_cpu(job.cpus, job.mem) for job in jobs if job.mem], default=0)
+        self.never_waits = False  # no agent has to boot or wake before a task starts
         self._agents = -1  # when the pool was last measured
 
     def note_ends(self) -> None:
@@ -64,8 +65,8 @@ class Timeline:
             for release in self._by_job.pop(job, ()):
                 del self.releases[bisect_left(self.releases, release)]
                 self._held_cpus -= release[2]
-            for host, _ in job.parts.values():
-                if host in self._view.grown:
+            for part in job.parts:
+                if (host := job.parts[part][0]) in self._view.grown:
                     break
                 self._changed[host] = None  # its offer comes later than the news
 
@@ -95,23 +96,25 @@ class Timeline:
         )
 
     def _add(self, job: RunningJob) -> None:
-        spec, parts = job.entry.job, job.parts
-        if parts and (spec.class_to_duration or self._view.elastic):
-            by_end = _parts_by_end(job)
+        spec = job.entry.job
+        if job.parts and (spec.class_to_duration or self._view.elastic):
+            self._by_job[job] = [self._expect(job, *each) for each in _parts_by_end(job).items()]
         else:
-            by_end = {min(job.launched_us + estimate_us(spec), FOREVER_US): list(parts)}
-        releases = self._by_job[job] = []
-        for end_us in by_end:
-            cpus = 0
-            for part in by_end[end_us]:
-                cpus += parts[part][1].resources.cpus
-            releases.append((end_us, next(self._numbers), cpus, job, by_end[end_us]))
-            insort(self.releases, releases[-1])
-            self._held_cpus += cpus
+            self._by_job[job] = [self._expect(job, job.launched_us + estimate_us(spec), [*job.parts])]
+
+    def _expect(self, job: RunningJob, end_us: int, parts: list[int]) -> Release:
+        cpus = 0
+        for part in parts:
+            cpus += job.parts[part][1].resources.cpus
+        release = (end_us if end_us < FOREVER_US else FOREVER_US, next(self._numbers), cpus, job, parts)
+        insort(self.releases, release)
+        self._held_cpus += cpus
+        return release
 
     def _measure_pool(self) -> None:
         pool = self._view.pool
         self._agents = len(pool)
+        self.never_waits = not any([host.ready_us or host.spec.sleep_after_us is not None for host in pool])
         self._all_cpus = sum([host.total.cpus for host in pool])
         sizes = {(host.total.cpus, host.total.mem) for host in pool}
         self._grain = gcd(self._job_grain, *[cpus for cpus, _ in sizes])
