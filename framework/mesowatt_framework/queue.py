@@ -77,7 +77,8 @@ class Order:
             self._answers.clear()
 
     def _search(self, limit: Point) -> Iterator[Entry]:
-        return map(self._entries.__getitem__, self._tree.under(limit))
+        # A search may outlive its order, whose tree then hears of no more launches.
+        return filter(_is_pending, map(self._entries.__getitem__, self._tree.under(limit)))
 
 
 class Queue:

@@ -63,7 +63,10 @@ def _simulate(
                     folder / run_folder.LOGS / f"{process.name}.log", options.log_level, buffered=True
                 )
                 logs[process.name] = stack.enter_context(closing(log))
-            logs[process.name].write(notes)
+            try:
+                logs[process.name].write(notes)
+            except BrokenPipeError:  # the reader of --explain, such as `head`, has seen enough
+                simulation.interrupted = True
 
         simulation = Simulation(experiment, trace.write, write_notes)
         with _stopping_cleanly(simulation):

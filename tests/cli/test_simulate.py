@@ -5,6 +5,8 @@ import dataclasses
 import hashlib
 import io
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -87,6 +89,41 @@ def test_explain_narrates_offers_and_answers(mesowatt, tmp_path):
         "1.000 s hold a: j needs 2 CPUs and a has 1",
         "5.000 s finished j-2",
     ]
+
+
+def test_a_reader_that_leaves_during_explain_interrupts_the_run_and_the_trace_is_closed(mesowatt, tmp_path):
+    workload = write(tmp_path / "w.json", [{"name": "j", "cpu": 1, "ram": 1, "inst": 50_000, "duration": 5}])
+    command = [sys.executable, "-m", "mesowatt", "simulate", workload, "--explain", "--out", "run"]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    with subprocess.Popen([*command, "--cluster", example.CLUSTER], cwd=tmp_path, **pipes) as process:
+        assert b"queue    50000 x j" in process.stdout.readline()
+        process.stdout.close()
+    assert process.returncode == 1
+    assert json.loads((tmp_path / "run/summary.json").read_text())["ended"] == "interrupted"
+    mesowatt("check", "run")
+
+
+def test_the_log_names_the_first_32_tasks_that_were_there_before_each_launch(mesowatt, tmp_path):
+    jobs = [
+        {"name": "j", "cpu": 1, "ram": 0, "inst": 50, "duration": 5},
+        {"name": "wide", "cpu": 10, "ram": 0, "units": 2, "duration": 5},
+    ]
+    cluster = {"agents": [{"name": "a", "cpus": 60, "mem": 0}, {"name": "b", "cpus": 10, "mem": 0}]}
+    files = [write(tmp_path / "w.json", jobs), "--cluster", write(tmp_path / "c.json", cluster)]
+    mesowatt("simulate", *files, "-p", "fcfs", "--out", "run")
+    log = [json.loads(line) for line in (tmp_path / "run/logs/framework.log").read_text().splitlines()]
+    launched = [line for line in log if line["event"] == "launched"]
+    ids = [f"main.j-{number}.1.0" for number in range(50, 18, -1)]
+    assert [line["colocated"] for line in launched] == [ids[:before] for before in range(51)]
+    assert launched[-1] == {
+        "event": "launched",
+        "level": "info",
+        "t": 0,
+        "job": "wide",
+        "attempt": 1,
+        "hosts": ["a", "b"],
+        "colocated": ids,
+    }
 
 
 PLUGIN = """

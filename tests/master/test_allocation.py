@@ -99,6 +99,15 @@ def test_a_filter_lasts_as_long_as_asked():
     assert bench.hosts_offered("f") == ["a"]
 
 
+def test_what_the_only_framework_refused_is_offered_to_one_that_joins():
+    bench = Bench()
+    bench.subscribe("first")
+    bench.register("a")
+    decline(bench, "first", bench.offers("first"), refuse_us=100 * SECOND_US)
+    bench.subscribe("second")
+    assert (bench.hosts_offered("first"), bench.hosts_offered("second")) == ([], ["a"])
+
+
 def test_a_short_filter_outlasts_the_next_cycle():
     """SmallOfferFilterTimeout."""
     bench = paced()

@@ -1,9 +1,12 @@
 import pytest
 
 from mesowatt import InputError
+from mesowatt.simulation.driver import Simulation
+from mesowatt.simulation.faults import Outages
 from mesowatt_core import events
+from mesowatt_core.units import SECOND_US
 from tests.simulation.chaos import Chaos
-from tests.support import only, simulated, spans
+from tests.support import experiment_of, only, simulated, spans
 
 AGENTS = [{"name": name, "cpus": 1, "mem": 1, "watts": 100, "idle_watts": 10} for name in "abc"]
 JOB = {"name": "j", "cpu": 1, "ram": 1, "duration": 100}
@@ -23,6 +26,18 @@ def test_a_crashed_agents_job_is_retried_once_it_is_unreachable():
     trace = simulated([JOB], AGENTS, fault="crash:host=a,at=20")
     assert spans(trace) == {"j": ("b", 25, 125)}
     assert [(line.host, line.at) for line in only(trace, events.Power) if line.lost] == [("a", 20)]
+
+
+def test_a_restarted_framework_launches_each_of_hundreds_of_jobs_once():
+    trace = []
+    simulation = Simulation(experiment_of([JOB | {"inst": 330}], AGENTS), trace.extend)
+    kernel, (framework,) = simulation.kernel, simulation.frameworks.values()
+    # Three run at a time, so 240 have finished when it crashes.
+    kernel.at(8050 * SECOND_US, lambda: kernel.at(8051 * SECOND_US, Outages(simulation).crash(framework)))
+    simulation.run()
+    assert only(trace, events.FrameworkReturned)
+    assert [line.job for line in only(trace, events.TaskLaunched)] == [f"j-{n}" for n in range(330, 0, -1)]
+    assert (trace[-1].t, trace[-1].reason) == (11_000, "complete")
 
 
 def test_without_retries_it_fails():

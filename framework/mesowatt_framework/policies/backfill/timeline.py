@@ -114,7 +114,7 @@ class Timeline:
     def _measure_pool(self) -> None:
         pool = self._view.pool
         self._agents = len(pool)
-        self.never_waits = not any([host.ready_us or host.spec.sleep_after_us is not None for host in pool])
+        self.never_waits = not any(host.ready_us or host.spec.sleep_after_us is not None for host in pool)
         self._all_cpus = sum([host.total.cpus for host in pool])
         sizes = {(host.total.cpus, host.total.mem) for host in pool}
         self._grain = gcd(self._job_grain, *[cpus for cpus, _ in sizes])

@@ -1,0 +1,51 @@
+import pytest
+
+from mesowatt_core.messages.common import State
+from mesowatt_core.messages.scheduler import JobUpdate, Subscribed
+from mesowatt_master.past import Past
+from tests.master.bench import Bench, launch
+
+NAMES = ["7", "07", "007", "00", "99", "100", "a-7", "a-07", "a-10", "a-110", "a-1", "a", "a-٤٢", "1 "]
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_finished_job_is_told_from_those_with_like_names(name):
+    past = Past()
+    past.add(JobUpdate(name, 1, State.FINISHED))
+    assert [other for other in NAMES if past.get(other)] == [name]
+    assert past.get(name) == JobUpdate(name, 1, State.FINISHED)
+    assert list(past) == [JobUpdate(name, 1, State.FINISHED)]
+
+
+def test_every_other_end_keeps_its_details():
+    ends = [
+        JobUpdate("a-10", 1, State.FINISHED),
+        JobUpdate("a-11", 2, State.FINISHED, losses=1),
+        JobUpdate("a-12", 1, State.FAILED, "exit status 3"),
+        JobUpdate("a-13", 2, State.LOST, "agent n is unreachable", losses=2),
+    ]
+    past = Past()
+    for end in ends:
+        past.add(end)
+    assert [past.get(end.job) for end in ends] == list(past) == ends
+    assert (past.reopen("a-13"), past.reopen("a-14")) == (2, 0)
+    assert list(past) == ends[:3]
+
+
+def test_the_master_remembers_finished_jobs_for_a_framework_that_returns():
+    bench = Bench()
+    bench.subscribe("f")
+    bench.register("a", cpus=1)
+    names = [f"j-{number}" for number in range(205, 0, -1)]
+    for name in names:
+        bench.accept("f", bench.offers("f"), launch(name, "a"))
+        bench.report("a", f"f.{name}.1.0", State.FINISHED)
+    bench.updates("f")
+    bench.accept("f", bench.offers("f"), launch("j-150", "a", attempt=2))
+    assert bench.updates("f") == [("j-150", State.ERROR)]
+    bench.disconnect("f")
+    bench.subscribe("f")
+    told = bench.take("f", Subscribed)[-1].jobs
+    assert sorted((update.job, update.state) for update in told) == [
+        (n, State.FINISHED) for n in sorted(names)
+    ]
