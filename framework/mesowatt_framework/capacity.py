@@ -9,8 +9,6 @@ from mesowatt_core.jobs import JobSpec, Shape
 from mesowatt_core.units import MILLI
 from mesowatt_framework.host import FitRules, Host
 
-_MOST_SIZES = 1000
-
 
 def in_shape(job: JobSpec, shape: Shape) -> JobSpec:
     return replace(
@@ -30,8 +28,6 @@ class Capacity:
 
     def __init__(self, hosts: Iterable[Host], elastic: Elastic | None, rules: FitRules) -> None:
         self._hosts = [host for host in hosts if not host.spec.instance_type]
-        self._rules = rules
-        self._sizes_held: set[tuple[int, int, int, bool]] = set()
         self._alike_by_pin: dict[str, list[list[Host]]] = {}
         self._most_instances = elastic.max_instances if elastic else 0
         specs = [elastic.agent(kind, False, kind.name) for kind in elastic.types] if elastic else []
@@ -39,15 +35,9 @@ class Capacity:
 
     def why_never(self, job: JobSpec) -> str:
         """Empty if the job fits the empty cluster, in any of its shapes."""
-        plain = not (job.gpus or job.other or job.host or job.partitions or self._rules.watts_as_resource)
-        size = (job.cpus, job.mem, job.units, job.one_unit_per_host)
-        if plain and size in self._sizes_held:
+        if self._holds(job) or self._holds_a_shape(job):
             return ""
-        if not self._holds(job):
-            return "" if self._holds_a_shape(job) else self._why_not(job)
-        if plain and len(self._sizes_held) < _MOST_SIZES:
-            self._sizes_held.add(size)
-        return ""
+        return self._why_not(job)
 
     def _holds_a_shape(self, job: JobSpec) -> bool:
         return any(self._holds(in_shape(job, shape)) for shape in job.shapes)

@@ -13,7 +13,8 @@ from mesowatt_core.units import MILLI, show_milli
 if TYPE_CHECKING:
     from mesowatt_framework.running import RunningJob
 
-_shared_need = lru_cache(1024)(Resources)  # one object for equal tasks stays in the processor's cache
+# One object for equal tasks stays in the processor's cache. `typed` keeps a policy's numpy integers to itself.
+_shared_need = lru_cache(1024, typed=True)(Resources)
 
 
 class FitRules(Struct):

@@ -42,6 +42,18 @@ def test_floats_and_numpy_numbers_become_plain_ones():
     assert type(only(trace, events.TaskLaunched)[0].units) is int
 
 
+def test_a_policys_numpy_question_leaves_later_launches_plain():
+    def schedule(view):
+        host = view.pool.hosts["a"]
+        for entry in view.queue if host.free else ():
+            host.need(entry.job, np.int64(1))
+            view.launch(entry, host)
+
+    register("mine")(type("Mine", (Policy,), {"schedule": lambda self, view: schedule(view)}))
+    trace = simulated([{"name": "j", "cpu": 1.237, "ram": 0.611, "duration": 10}], AGENTS, policy="mine")
+    assert type(only(trace, events.TaskLaunched)[0].cpus) is float
+
+
 @pytest.mark.parametrize(
     ("slip", "message"),
     [
