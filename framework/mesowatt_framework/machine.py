@@ -118,9 +118,7 @@ class Framework:
             return
         view.arrived, ledger.arrived = ledger.arrived, []
         view.ended, ledger.ended = ledger.ended, []
-        decisions = view.decisions
-        if decisions.launches or decisions.refused or decisions.calls or decisions.remarks:
-            decisions = view.decisions = Decisions()
+        decisions = view.decisions = Decisions()
         if view.explaining:
             self._narrator.before_pass(step)
         try:

@@ -110,6 +110,8 @@ class Allocator:
     def refuse(self, offers: Iterable[OfferRecord], refuse_us: int) -> None:
         """Take back what is left of withdrawn offers, one for each agent, under a filter."""
         until_us = self._filter_end(refuse_us)
+        # Otherwise another framework may want the agent, or a cycle is owed even if it finds nothing.
+        settled_by_filter = not (self.shared or self._world.config.allocation_interval_us)
         filtered = []
         for offer in offers:
             framework, agent, left = offer.framework, offer.agent, offer.resources
@@ -126,8 +128,8 @@ class Allocator:
                 framework.turn_due = True
             if self.shared:
                 framework.held -= left
-            if filters and agent.free is left and not (self.shared or framework.ended):
-                self._passed_over.add(agent)  # there is nobody else to offer it to
+            if filters and settled_by_filter and agent.free is left and not framework.ended:
+                self._passed_over.add(agent)
             else:
                 self.changed.add(agent)
         if filtered and until_us != UNTIL_CHANGE_US:

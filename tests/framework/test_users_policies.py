@@ -1,12 +1,13 @@
 """Policies as people write them, slips included."""
 
 import re
+from random import Random
 from typing import ClassVar
 
 import numpy as np
 import pytest
 
-from mesowatt import OfferPolicy, Placement, Policy, PolicyError, Slot, register
+from mesowatt import OfferPolicy, Placement, Policy, PolicyError, QueuePolicy, Slot, register
 from mesowatt_core import events
 from mesowatt_framework import registry
 from mesowatt_framework.queue import Order
@@ -40,6 +41,58 @@ def test_floats_and_numpy_numbers_become_plain_ones():
     assert spans(trace) == {"j-2": ("a", 5, 15)}
     assert type(only(trace, events.PolicyFigures)[0].figures["score"]) is float
     assert type(only(trace, events.TaskLaunched)[0].units) is int
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_weighted_places_alike_under_greedy_and_a_users_copy_of_it(seed):
+    @register("my-greedy")
+    class MyGreedy(QueuePolicy):
+        def schedule(self, view):
+            for entry in view.queue:
+                while entry.pending and (slots := self.placement.place(entry.job, view)):
+                    view.launch(entry, slots)
+
+    random = Random(seed)
+    agents = [
+        {"name": f"n{n}", "cpus": random.choice([4, 16]), "mem": random.choice([4, 8])} for n in range(3)
+    ]
+    jobs = [
+        {"name": f"j{n}", "submit": 5 * n, "duration": random.choice([10, 50, 100])}
+        | {
+            "cpu": random.choice([1, 2, 4]),
+            "ram": random.choice([1, 2, 4]),
+            "units": random.choice([1, 2, 3]),
+        }
+        for n in range(20)
+    ]
+    mine, built_in = (
+        only(simulated(jobs, agents, policy=f"{queue}+weighted"), events.TaskLaunched)
+        for queue in ("my-greedy", "greedy")
+    )
+    assert mine == built_in
+
+
+def test_what_is_given_back_after_a_cycle_waits_for_the_next():
+    @register("one-each")
+    class OneEach(Policy):
+        def schedule(self, view):
+            for entry in view.queue:
+                for host in view.pool.candidates(entry.job):
+                    if entry.pending:
+                        view.launch(entry, host)
+                        view.refuse(host, 100e6 if entry.job.name == "big" else 0)
+
+    jobs = [
+        {"name": "big", "cpu": 3, "ram": 1, "duration": 50},
+        {"name": "small", "cpu": 2, "ram": 1, "duration": 100, "inst": 2, "submit": 10},
+    ]
+    agents = [{"name": name, "cpus": 4, "mem": 4} for name in "ab"]
+    # The cycle at 10 s comes before the pass that launches small-2 on b and gives back the rest of it.
+    assert spans(simulated(jobs, agents, policy="one-each", allocation_interval=10))["small-1"] == (
+        "b",
+        20,
+        120,
+    )
 
 
 def test_a_policys_numpy_question_leaves_later_launches_plain():

@@ -10,6 +10,7 @@ from mesowatt_core.jobs import JobSpec
 from mesowatt_core.units import MILLI, SECOND_US
 from mesowatt_framework.placements.base import Ranking, by_rising
 from mesowatt_framework.policies.queues import Arrivals, estimate_us
+from mesowatt_framework.queue import Entry
 from mesowatt_framework.registry import register
 from mesowatt_framework.view import View
 
@@ -92,20 +93,24 @@ class Weighted(Ranking):
             self._note_demand(position, table)
 
     def begin_pass(self, view: View) -> None:
+        self._begin(view, view.arrived)
+
+    def _begin(self, view: View, arrived: Iterable[Entry]) -> None:
         self._pass = view.decisions
         table = self.table(view)
         self._in_use = dict(
             zip(table.names, self._totals - table.free.sum(1, dtype=float) / MILLI, strict=True)
         )
-        for position in map(self._arrivals.position, view.arrived):
-            self._note_demand(position, table)
+        for position in map(self._arrivals.position, arrived):
             at = bisect_left(self._waiting, position)
             if self._waiting[at : at + 1] != [position]:
+                self._note_demand(position, table)
                 self._waiting.insert(at, position)
 
     def order(self, job: JobSpec, view: View, table: "Table", rows: "Array") -> Iterable[int]:
         if self._pass is not view.decisions:
-            self.begin_pass(view)  # a user's queue may not have
+            # A user's queue need not call `begin_pass`, so the arrivals of earlier passes may be news too.
+            self._begin(view, view.queue)
         need = table.need(job)
         units: Array | int = 1
         if job.units > 1 and not job.one_unit_per_host:
