@@ -92,23 +92,29 @@ def kth() -> Iterator[Row]:
         yield "KTH-SP2", f"not run: there is no {log.name} in {log.parent}", "", False
         return
     machines = [("100 agents", None, 2), ("one agent", {"name": "sp2", "cpus": 100, "mem": 0}, 8)]
-    theirs_s: list[float] = []
-    ours_s: dict[str, list[float]] = {name: [] for name, _, _ in machines}
+    theirs: list[Cost] = []
+    ours: dict[str, list[Cost]] = {name: [] for name, _, _ in machines}
     # A shared machine's speed drifts, so each run of AccaSim has runs of ours just before and after it.
     for turn in range(PEER_RUNS + 1):
         if turn:
             with TemporaryDirectory() as folder:
-                theirs_s.append(cost_of(HERE / "accasim_easy.py", log, folder).wall_s)
+                theirs.append(cost_of(HERE / "accasim_easy.py", log, folder))
         for name, agents, _ in machines * 2:
-            ours_s[name].append(simulate(log, agents, "-p", "easy").wall_s)
+            ours[name].append(simulate(log, agents, "-p", "easy"))
+    peer = mean_of(theirs)
     for name, _, goal in machines:
-        ratio = mean(theirs_s) / mean(ours_s[name])
-        measured = f"{ratio:.1f} x: {spread(ours_s[name])} against {spread(theirs_s)}"
+        own = mean_of(ours[name])
+        ratio = peer.wall_s / own.wall_s
+        # AccaSim uses more than one core, so the two ratios differ. The goal is in wall time.
+        measured = (
+            f"{ratio:.1f} x: {own.wall_s:.1f} s against {peer.wall_s:.1f} s; "
+            f"{peer.cpu_s / own.cpu_s:.1f} x in CPU time"
+        )
         yield f"KTH-SP2, easy, {name}, against AccaSim", measured, f"{goal} x", ratio >= goal
 
 
-def spread(times_s: list[float]) -> str:
-    return f"{mean(times_s):.1f} s ({min(times_s):.1f} to {max(times_s):.1f})"
+def mean_of(costs: list[Cost]) -> Cost:
+    return Cost(*map(mean, zip(*costs, strict=True)))
 
 
 def million() -> Iterator[Row]:
