@@ -71,6 +71,44 @@ def test_a_long_share_goes_to_the_device_that_the_head_can_spare():
     assert (spans(trace)["long"][1], devices(trace)["long"], spans(trace)["head"][1]) == (0, ("a", [1]), 100)
 
 
+def test_a_whole_gpu_is_backfilled_if_the_heads_shares_all_fit_on_the_other():
+    # At 100 the second device has room for all three quarters of the head.
+    jobs = [
+        job("brief", 1, 5, gpus=1),
+        job("running", 6, 100, gpus=0.5),
+        job("head", 1, gpus=0.25, units=3),
+        job("long", 1, 500, gpus=1),
+    ]
+    assert starts(jobs, [agent("a", 8, gpus=2)], "easy") == {"brief": 0, "running": 0, "long": 5, "head": 100}
+
+
+def test_a_long_share_goes_to_the_device_where_it_costs_the_head_least():
+    # At 100 the devices have 0.8 and 0.5 free: five quarters, one spare. 0.3 costs one on the first, two on the second.
+    jobs = [
+        job("stays", 1, 900, gpus=0.2),
+        job("soon", 5, 100, gpus=0.25),
+        job("brief", 1, 5, gpus=0.55),
+        job("other", 1, 900, gpus=0.5),
+        job("head", 1, gpus=0.25, units=4),
+        job("long", 1, 500, gpus=0.3),
+    ]
+    trace = simulated(jobs, [agent("a", 10, gpus=2)], policy="easy")
+    assert (spans(trace)["long"][1], devices(trace)["long"], spans(trace)["head"][1]) == (5, ("a", [0]), 100)
+
+
+def test_a_wide_job_starts_if_its_placements_own_choice_is_harmless():
+    # The head can spare one agent. In the cluster's order that would be `a`, which has room for only one unit.
+    agents = [agent("a"), agent("b", mem=512), agent("c")]
+    jobs = [
+        job("on-a", 3, 100, host="a"),
+        job("on-c", 4, 100, host="c"),
+        job("head", 4, units=2),
+        job("long", 1, 500, units=2),
+    ]
+    ran = easy(jobs, agents, "best-fit")
+    assert (ran["long"], ran["head"][1]) == (("b", 0), 100)
+
+
 def test_a_head_that_needs_whole_agents_is_not_fooled_by_spare_cpus():
     workload = parse_workload([job("running", 3, 100), job("head", 2, units=2), job("long", 3, 500)])
     running, head, long = workload.jobs

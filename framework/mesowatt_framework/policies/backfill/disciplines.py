@@ -2,8 +2,6 @@
 
 from collections.abc import Iterable
 
-from msgspec.structs import replace
-
 from mesowatt_core.jobs import JobSpec
 from mesowatt_core.units import FOREVER_US, SECOND_US
 from mesowatt_framework.host import Host
@@ -115,6 +113,10 @@ class Easy(Fcfs):
         return self._reservation
 
     def _might_start(self, job: JobSpec) -> bool:
+        """False only if no job that needs at least as much can start, wherever it is placed.
+
+        `fill_around` has no part in this: being greedy, it may fail where a larger job or another order would not.
+        """
         view, cpus = self._view, job.cpus * job.units
         if cpus > view.pool.free_cpus:
             return False
@@ -126,10 +128,7 @@ class Easy(Fcfs):
             return self._fits(job)
         if reservation.by_count:
             return cpus <= reservation.extra_cpus and self._fits(job)
-        if not reservation.might_outlast(job, self._probe.rank(job, view)):
-            return False
-        hopeful = replace(job, estimate_us=estimate_us)
-        return job.units == 1 or bool(reservation.fill_around(hopeful, self._probe.rank(job, view)))
+        return reservation.might_outlast(job, self._probe.rank(job, view))
 
     def _fits(self, job: JobSpec) -> bool:
         """For a job that there are enough free CPUs for."""

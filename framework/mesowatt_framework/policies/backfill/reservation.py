@@ -10,6 +10,7 @@ from mesowatt_core.jobs import JobSpec
 from mesowatt_core.resources import NOTHING, Resources
 from mesowatt_core.units import FOREVER_US
 from mesowatt_framework.host import Host
+from mesowatt_framework.placements.base import shares_a_gpu
 from mesowatt_framework.policies.backfill.timeline import Timeline, ends_us
 from mesowatt_framework.policies.queues import estimate_us
 from mesowatt_framework.pool import Slot
@@ -69,6 +70,17 @@ class Forecast:
         )
         devices = tuple([device for _, device in places[: kept * self._head.gpus]])
         return free - host.need(self._head, kept, devices)
+
+    def most_unneeded(self, host: Host, spare_units: int) -> Resources:
+        """As `unneeded`, but each GPU has what is left if the head's shares keep off that one where they can."""
+        unneeded, share = self.unneeded(host, spare_units), self._head.gpu_share
+        kept = self._room.get(host, 0) - spare_units
+        if kept <= 0 or not shares_a_gpu(self._head):
+            return unneeded
+        gpus = self.free(host).gpus
+        spare_shares = sum([amount // share for amount in gpus]) - kept
+        left = [amount - share * max(0, amount // share - spare_shares) for amount in gpus]
+        return replace(unneeded, gpus=tuple(left))
 
 
 class Reservation:
@@ -150,6 +162,7 @@ class Reservation:
         """Give each agent in turn as many of the job's units as the head can spare. Check it with `claim`."""
         spare_units = {forecast: forecast.spare_units for forecast in self._forecasts}
         slots, left = [], job.units
+        unneeded = Forecast.most_unneeded if job.gpus * job.units == 1 else Forecast.unneeded
         for host in hosts:
             if not host.room(job):
                 continue
@@ -157,7 +170,7 @@ class Reservation:
             outlasted = [forecast for forecast in self._forecasts if end_us > forecast.shadow_us]
             usable = host.free
             for forecast in outlasted:
-                usable = _common(usable, forecast.unneeded(host, spare_units[forecast]))
+                usable = _common(usable, unneeded(forecast, host, spare_units[forecast]))
             if units := min(host.room(job, usable), left):
                 held = host.need(job, units, free=usable)
                 for forecast in outlasted:
@@ -174,7 +187,7 @@ class Reservation:
         for host in hosts:
             if (usable := self._usable.get(host)) is None:
                 first = self._forecasts[0]
-                usable = self._usable[host] = _common(host.free, first.unneeded(host, first.spare_units))
+                usable = self._usable[host] = _common(host.free, first.most_unneeded(host, first.spare_units))
             missing -= host.room(job, usable)
             if missing <= 0:
                 return True
