@@ -1,6 +1,6 @@
 """`make bench`: the speed goals of docs/performance.md, each as a whole process with the trace and logs on.
 
-    python benchmarks/speed.py [kth] [million] [scaling] [capper] [live] [help]
+    python benchmarks/speed.py [kth] [million] [scaling] [wide] [capper] [live] [help]
 
 Run it on an idle machine. The kth rows need AccaSim (the `bench` extra) and the KTH-SP2 log, which is looked
 for in hpc/ under MESOWATT_REFERENCE.
@@ -143,6 +143,20 @@ def scaling() -> Iterator[Row]:
             yield f"{name}, {policy}", measured, "2 x", after / before <= 2
 
 
+def wide() -> Iterator[Row]:
+    """The hardest queue to search: all wait at once, and differ in CPUs, memory, units and duration."""
+    start_s = simulate(entries(1), nodes(1), repeats=3).cpu_s
+    random = Random(1)
+    jobs = [entry | {"units": random.randint(1, 32)} for entry in entries(10_000)]
+    for policy in ("greedy", "easy"):
+        before, after = (
+            (simulate(jobs[:count], nodes(100), "-p", policy).cpu_s - start_s) / count * 1e3
+            for count in (1000, 10_000)
+        )
+        measured = f"{after / before:.2f} x: {before:.1f} to {after:.1f} ms a job"
+        yield f"1,000 to 10,000 wide jobs, {policy}", measured, "2 x", after / before <= 2
+
+
 def capper() -> Iterator[Row]:
     options = ("-p", "bin-pack", "--capper", "extrema:high=12000,low=9000")
     day, year = (
@@ -161,6 +175,7 @@ BENCHMARKS = {
     "kth": kth,
     "million": million,
     "scaling": scaling,
+    "wide": wide,
     "capper": capper,
     "live": live.rows,
     "help": help_text,

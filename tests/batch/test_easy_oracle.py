@@ -5,7 +5,6 @@ from random import Random
 import pytest
 
 from mesowatt_core import events
-from mesowatt_framework.policies.backfill.backlog import Backlog
 from tests.support import only, simulated, spans
 
 PLACEMENTS = ["first-fit", "best-fit", "balanced", "weighted", "random", "gpu-packing", "fgd", "lean"]
@@ -110,25 +109,3 @@ def test_with_true_estimates_no_head_starts_after_its_first_shadow(seed, placeme
         became_head = max(became_head, started[job["name"]])
     assert blocked > 20
     assert sorted(started, key=started.get) != list(by_name)  # some were backfilled
-
-
-def of_many_sizes(seed, with_gpus):
-    random = Random(seed)
-    agents = [{"name": "n", "count": 12, "cpus": 16, "mem": 64, "gpus": 4 * with_gpus}]
-    jobs = [
-        {"name": f"j{number}", "submit": number // 20 * 30, "duration": random.randint(30, 600)}
-        | {"cpu": random.randint(1, 8), "ram": random.randint(1, 16), "units": random.randint(1, 10)}
-        | {"gpus": with_gpus * random.choice([0, 0.25, 0.3, 0.5, 0.7, 1])}
-        | {"one_unit_per_host": random.random() < 0.1}
-        for number in range(150)
-    ]
-    return jobs, agents
-
-
-@pytest.mark.parametrize("policy", ["greedy", "easy", "easy+best-fit", "easy+balanced"])
-@pytest.mark.parametrize(("seed", "with_gpus"), [(0, False), (1, False), (2, True), (3, True)])
-def test_searching_a_long_queue_starts_the_same_jobs_as_trying_each(policy, seed, with_gpus, monkeypatch):
-    jobs, agents = of_many_sizes(seed, with_gpus)
-    searched = only(simulated(jobs, agents, policy=policy), events.TaskLaunched)
-    monkeypatch.setattr(Backlog, "search", lambda backlog, *_: backlog._read_through(lambda job: True))
-    assert searched == only(simulated(jobs, agents, policy=policy), events.TaskLaunched)

@@ -1,42 +1,33 @@
-"""An index of waiting jobs that finds those which can start, without trying the rest.
+"""The waiting jobs, and the cheapest way to find those that can start. Every way finds the same ones."""
 
-If a job cannot start, neither can one that needs at least as much of everything. So the queue is cut into
-nested stretches that remember their least needs, and a stretch is skipped if none of those can start.
-A launch leaves them too hopeful, never wrong, so they are worked out again only after a search in vain.
-"""
-
-from collections import defaultdict
-from collections.abc import Callable, Iterator
-
-from msgspec.structs import replace
+from collections.abc import Callable, Iterable, Iterator
+from heapq import merge
+from typing import TYPE_CHECKING
 
 from mesowatt_core.jobs import JobSpec
-from mesowatt_framework.policies.backfill.timeline import least_estimate_us
+from mesowatt_core.units import MILLI
+from mesowatt_framework.policies.backfill.reservation import Leeway
+from mesowatt_framework.policies.backfill.stretches import Stretches
 from mesowatt_framework.policies.queues import Arrivals
+from mesowatt_framework.pool import Pool
 from mesowatt_framework.queue import Entry
 from mesowatt_framework.view import View
 
-Need = tuple[int, int, int, int, int, int]
-"""Sort, CPUs, memory, watts, units and estimate. Only jobs of one sort can be compared."""
+if TYPE_CHECKING:
+    from mesowatt_framework.policies.backfill.sieve import Sieve
 
 _SHORT = 48  # a queue this short is cheaper to read through
-_BITS = 3
-_MOST_LEAST_NEEDS = 24
+_FEW_SIZES = 4  # of the units of wide jobs, which need no sieve
 
 
 class Backlog:
     def __init__(self, view: View, heeds_estimates: bool) -> None:
         self._arrivals = Arrivals(view)
-        self._heeds_estimates = heeds_estimates
         self._pool = view.pool
         self._waiting: dict[int, Entry] = {}  # by position
         self._cpus: dict[int, int] = {}  # of all the units of each of those
-        self._sorts: dict[object, int] = {}
-        self._examples: list[JobSpec] = []  # one of each sort
-        # By depth, then by stretch. Depth 0 has single jobs, and the last has one stretch, the whole queue.
-        depths = -(-len(view.queue.entries).bit_length() // _BITS) + 1
-        self._least: list[dict[int, list[Need]]] = [{} for _ in range(depths)]
-        self._unindexed: dict[int, Entry] = {}
+        self._stretches = Stretches(view, heeds_estimates)
+        self._sieve = _sieve_if_it_pays(self._arrivals.entries, view.pool)
 
     def update(self, view: View) -> None:
         """Take in the pass's arrivals, and its launches so far."""
@@ -46,132 +37,59 @@ class Backlog:
         for entry in view.arrived:
             if entry.pending:
                 position = self._arrivals.position(entry)
-                self._waiting[position] = self._unindexed[position] = entry
+                self._waiting[position] = entry
                 self._cpus[position] = entry.job.cpus * entry.job.units
+                self._index_of(position).add(position, entry.job)
 
-    def search(self, can_start: Callable[[JobSpec], bool]) -> Iterator[Entry]:
-        """The entries that pass the test, in order of arrival. The caller may launch them as they come."""
+    def search(
+        self, can_start: Callable[[JobSpec], bool], leeway: Callable[[], Leeway | None] = lambda: None
+    ) -> Iterator[Entry]:
+        """The entries that pass the test, in order of arrival. The caller may launch them as they come.
+
+        A test that fails a job must fail all that need as much. `leeway` tells of any reservation that it heeds.
+        """
         if len(self._waiting) <= _SHORT:
-            return self._read_through(can_start)
-        return self._look_up(can_start)
+            free_cpus = self._pool.free_cpus
+            small_enough = [position for position, cpus in self._cpus.items() if cpus <= free_cpus]
+            return self._hand_out(sorted(small_enough), can_start)
+        found = self._stretches.search(can_start)
+        if self._sieve is None:
+            return self._hand_out(found)
+        # Merging reads ahead, so a launch may have taken what a job was found to fit in.
+        return self._hand_out(merge(found, self._sieve.search(can_start, leeway)), can_start)
 
-    def _look_up(self, can_start: Callable[[JobSpec], bool]) -> Iterator[Entry]:
-        if self._unindexed:
-            self._index()
-        hopeless: defaultdict[int, list[Need]] = defaultdict(list)  # by sort
-
-        def hopeful(need: Need) -> bool:
-            sort, cpus, _, _, units, _ = need
-            if cpus * units > self._pool.free_cpus or _covered(need, hopeless[sort]):
-                return False
-            if can_start(self._job_with(need)):
-                return True
-            hopeless[sort].append(need)
-            return False
-
-        return self._descend(len(self._least) - 1, 0, hopeful)
-
-    def _read_through(self, can_start: Callable[[JobSpec], bool]) -> Iterator[Entry]:
-        free_cpus = self._pool.free_cpus
-        for position in sorted([position for position, cpus in self._cpus.items() if cpus <= free_cpus]):
+    def _hand_out(
+        self, positions: Iterable[int], test: Callable[[JobSpec], bool] | None = None
+    ) -> Iterator[Entry]:
+        for position in positions:
             entry = self._waiting[position]
-            if entry.pending and can_start(entry.job):
+            if entry.pending and (test is None or test(entry.job)):
                 yield entry
             if not entry.pending:
                 self._drop(position)
 
-    def _descend(self, depth: int, stretch: int, hopeful: Callable[[Need], bool]) -> Iterator[Entry]:
-        if not depth:
-            entry = self._waiting[stretch]
-            if entry.pending:
-                yield entry
-            if not entry.pending:
-                self._drop(stretch)
-            return
-        least, below = self._least[depth].get(stretch, ()), self._least[depth - 1]
-        if not any(map(hopeful, least)):
-            return
-        found = False
-        for part in range(stretch << _BITS, (stretch + 1) << _BITS):
-            if part in below and (depth > 1 or hopeful(below[part][0])):
-                before = len(self._waiting)
-                yield from self._descend(depth - 1, part, hopeful)
-                if len(self._waiting) < before:
-                    found = True
-                    if not any(map(hopeful, least)):
-                        return
-        if not found:
-            self._gather(depth, stretch)
-
     def _drop(self, position: int) -> None:
         if self._waiting.pop(position, None):
             del self._cpus[position]
-            self._unindexed.pop(position, None)
-            self._least[0].pop(position, None)
+            self._index_of(position).drop(position)
 
-    def _index(self) -> None:
-        added = {position: [self._need_of(entry.job)] for position, entry in self._unindexed.items()}
-        self._unindexed = {}
-        self._least[0] |= added
-        for stretches in self._least[1:]:
-            grouped: dict[int, list[Need]] = {}
-            for part, needs in added.items():
-                grouped.setdefault(part >> _BITS, []).extend(needs)
-            added = {stretch: _least_of(needs) for stretch, needs in grouped.items()}
-            for stretch, needs in added.items():
-                known = stretches.setdefault(stretch, needs)
-                if known is not needs and not all(_covered(need, known) for need in needs):
-                    stretches[stretch] = _least_of(known + needs)
-
-    def _gather(self, depth: int, stretch: int) -> None:
-        below = self._least[depth - 1]
-        parts = range(stretch << _BITS, (stretch + 1) << _BITS)
-        if needs := [need for part in parts for need in below.get(part, ())]:
-            self._least[depth][stretch] = _least_of(needs)
-        else:
-            del self._least[depth][stretch]
-
-    def _need_of(self, job: JobSpec) -> Need:
-        watts = job.watts if self._pool.rules.watts_as_resource else None
-        by_class = tuple(job.class_to_watts.items()) if self._pool.rules.class_map_watts else ()
-        limits = (job.host, job.partitions, job.gpu_models, job.one_unit_per_host)
-        traits = (limits, job.gpus, job.gpu_share, job.other, watts is None, by_class)
-        sort = self._sorts.setdefault(traits, len(self._sorts))
-        if sort == len(self._examples):
-            self._examples.append(replace(job, watts=watts))
-        estimate_us = least_estimate_us(job) if self._heeds_estimates else 0
-        return (sort, job.cpus, job.mem, watts or 0, job.units, estimate_us)
-
-    def _job_with(self, need: Need) -> JobSpec:
-        sort, cpus, mem, watts, units, estimate_us = need
-        example = self._examples[sort]
-        stated = None if example.watts is None else watts
-        return replace(example, cpus=cpus, mem=mem, watts=stated, units=units, estimate_us=estimate_us)
+    def _index_of(self, position: int) -> "Sieve | Stretches":
+        return self._sieve if self._sieve and position in self._sieve.rows else self._stretches
 
 
-def _covered(need: Need, least: list[Need]) -> bool:
-    sort, cpus, mem, watts, units, estimate = need
-    for s, c, m, w, u, e in least:
-        if m <= mem and e <= estimate and u <= units and c <= cpus and w <= watts and s == sort:
-            return True
-    return False
+def _sieve_if_it_pays(entries: list[Entry], pool: Pool) -> "Sieve | None":
+    wide = {
+        position: entry.job
+        for position, entry in enumerate(entries)
+        if entry.job.units > 1 and not _needs_what_a_sieve_ignores(entry.job, pool)
+    }
+    if len(wide) <= _SHORT or len({(job.cpus, job.mem, job.gpus) for job in wide.values()}) <= _FEW_SIZES:
+        return None
+    from mesowatt_framework.policies.backfill.sieve import Sieve  # it loads numpy
+
+    return Sieve(wide, pool)
 
 
-def _least_of(needs: list[Need]) -> list[Need]:
-    if len(needs) == 1:
-        return needs
-    by_sort: dict[int, list[Need]] = {}
-    for need in sorted(set(needs)):
-        kept = by_sort.setdefault(need[0], [])
-        if not _covered(need, kept):
-            kept.append(need)
-    return [need for kept in by_sort.values() for need in _thinned(kept)]
-
-
-def _thinned(needs: list[Need]) -> list[Need]:
-    """Where there are too many, the least of each figure of some neighbours stands for them all."""
-    if len(needs) <= _MOST_LEAST_NEEDS:
-        return needs
-    step = -(-len(needs) // _MOST_LEAST_NEEDS)
-    runs = (needs[at : at + step] for at in range(0, len(needs), step))
-    return [tuple(map(min, zip(*run, strict=True))) for run in runs]
+def _needs_what_a_sieve_ignores(job: JobSpec, pool: Pool) -> bool:
+    confined = job.host or job.gpu_models or (job.partitions and pool.rules.partitioned)
+    return bool(confined or job.other or job.gpu_share < MILLI or pool.rules.watts_as_resource)

@@ -82,7 +82,7 @@ class Easy(Fcfs):
         else:
             self._head, self._reservation = head, None
             self._backlog.update(view)
-            for entry in self._backlog.search(self._might_start):
+            for entry in self._backlog.search(self._might_start, lambda: self._reserved().leeway()):
                 self._backfill(entry)
         self._left_with = (head, view.pool.free_cpus)
 

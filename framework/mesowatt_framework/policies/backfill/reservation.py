@@ -1,8 +1,10 @@
 """What is kept for the job at the head of the queue, and what later jobs may therefore use."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from heapq import heappop, heappush
 from itertools import zip_longest
 from operator import attrgetter
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -17,6 +19,19 @@ from mesowatt_framework.pool import Slot
 from mesowatt_framework.view import View
 
 _host_of = attrgetter("host")
+
+
+Change = tuple[Resources, Resources]
+"""From one amount on an agent to another."""
+
+
+class Leeway(NamedTuple):
+    """What the head leaves for later jobs."""
+
+    longest_us: int  # a job that lasts no longer may take anything
+    losses: list[Change]  # for the others: from what is on offer to what is unneeded
+    gains: list[Change]  # from that to the most, on no more than `spare_units` agents
+    spare_units: int
 
 
 class Forecast:
@@ -44,21 +59,27 @@ class Forecast:
     def free(self, host: Host) -> Resources:
         return self._free.get(host, host.free)
 
+    def room(self, host: Host) -> int:
+        return self._room.get(host, 0)
+
+    def hosts_with_room(self) -> list[Host]:
+        return [host for host, room in self._room.items() if room]
+
     def settle(self, host: Host, free: Resources) -> None:
         """Record what the agent has free at the shadow."""
         room = host.room(self._head, free)
-        self.spare_units += room - self._room.get(host, 0)
+        self.spare_units += room - self.room(host)
         self._free[host], self._room[host] = free, room
 
     def cost(self, host: Host, taken: Resources) -> int:
         """How many fewer of the head's units fit if this is still held at the shadow."""
-        room = self._room.get(host, 0)
+        room = self.room(host)
         return room and room - host.room(self._head, self.free(host) - taken)
 
     def unneeded(self, host: Host, spare_units: int) -> Resources:
         """What the agent has free at the shadow, if the head gives up no more than that many units there."""
         free = self.free(host)
-        kept = self._room.get(host, 0) - spare_units
+        kept = self.room(host) - spare_units
         if kept <= 0:
             return free
         # The head takes the GPUs that are busy now, where it can, which leaves the idle ones for others.
@@ -74,7 +95,7 @@ class Forecast:
     def most_unneeded(self, host: Host, spare_units: int) -> Resources:
         """As `unneeded`, but each GPU has what is left if the head's shares keep off that one where they can."""
         unneeded, share = self.unneeded(host, spare_units), self._head.gpu_share
-        kept = self._room.get(host, 0) - spare_units
+        kept = self.room(host) - spare_units
         if kept <= 0 or not shares_a_gpu(self._head):
             return unneeded
         gpus = self.free(host).gpus
@@ -91,7 +112,7 @@ class Reservation:
         self.shadow_us = FOREVER_US  # for a head that never starts, which nothing can delay
         self.extra_cpus = FOREVER_US
         self._forecasts: list[Forecast] = []  # earliest shadow first
-        self._usable: dict[Host, Resources] = {}  # beyond that shadow, as of the last claim
+        self._usable: dict[Host, tuple[Resources, Resources]] = {}  # as of the last claim
         timeline.catch_up()
         self._never_waits = timeline.never_waits
         self.by_count = timeline.counting_will_do(head) and self._count(head, timeline)
@@ -144,7 +165,6 @@ class Reservation:
         return True
 
     def _claim_room(self, job: JobSpec, slots: Sequence[Slot], ends: list[int]) -> bool:
-        self._usable = {}
         changes = []
         for forecast in self._forecasts:
             lost = 0
@@ -156,6 +176,7 @@ class Reservation:
                 return False
         for forecast, host, free in changes:
             forecast.settle(host, free)
+        self._usable = {}
         return True
 
     def fill_around(self, job: JobSpec, hosts: Iterable[Host]) -> list[Slot] | None:
@@ -182,16 +203,49 @@ class Reservation:
         return None
 
     def might_outlast(self, job: JobSpec, hosts: Iterable[Host]) -> bool:
-        """A quick test, which errs towards yes, for a job that lasts beyond the shadow wherever it runs."""
-        missing = job.units
+        """A quick test, which errs towards yes, for a job that lasts beyond the shadow wherever it runs.
+
+        To take more of an agent than is unneeded costs the head a unit, so only `spare_units` agents give more.
+        """
+        missing, spare_units = job.units, self._forecasts[0].spare_units
+        gains: list[int] = []  # a heap of the greatest
         for host in hosts:
-            if (usable := self._usable.get(host)) is None:
-                first = self._forecasts[0]
-                usable = self._usable[host] = _common(host.free, first.most_unneeded(host, first.spare_units))
-            missing -= host.room(job, usable)
+            unneeded, most = self._usable.get(host) or self._measure_usable(host)
+            if not (room := host.room(job, most)):
+                continue
+            if most is not unneeded and (gain := room - host.room(job, unneeded)):
+                heappush(gains, gain)
+                if len(gains) > spare_units:
+                    missing += heappop(gains)
+            missing -= room
             if missing <= 0:
                 return True
         return False
+
+    def leeway(self) -> Leeway | None:
+        """What `might_outlast` goes by, if it applies."""
+        if not self._forecasts:
+            return None
+        first = self._forecasts[0]
+        leeway = Leeway(self.shadow_us - self._view.now_us, [], [], first.spare_units)
+        for host in first.hosts_with_room():
+            unneeded, most = self._usable.get(host) or self._measure_usable(host)
+            if unneeded != host.free:
+                leeway.losses.append((host.free, unneeded))
+            if most != unneeded:
+                leeway.gains.append((unneeded, most))
+        return leeway
+
+    def _measure_usable(self, host: Host) -> tuple[Resources, Resources]:
+        """What a job beyond the shadow could take there: at no cost to the head, and at most."""
+        first = self._forecasts[0]
+        unneeded = most = host.free
+        if first.room(host):
+            unneeded = most = _common(host.free, first.most_unneeded(host, 0))
+            if first.spare_units:
+                most = _common(host.free, first.most_unneeded(host, first.spare_units))
+        self._usable[host] = (unneeded, most)
+        return unneeded, most
 
     def _latest_ends_us(self, job: JobSpec, hosts: list[Host]) -> list[int]:
         """As expected, if every agent that may be asleep is."""

@@ -1,0 +1,40 @@
+"""However a long queue is searched, the same jobs start as if each were tried in turn."""
+
+from random import Random
+
+import pytest
+
+from mesowatt_core import events
+from mesowatt_framework.policies.backfill import backlog
+from mesowatt_framework.policies.backfill.backlog import Backlog
+from tests.support import only, simulated
+
+AGENTS = [{"name": "n", "count": 12, "cpus": 16, "mem": 6400, "gpus": 2}]
+
+
+def wide_jobs(seed, gpus, most_cpus):
+    random = Random(seed)
+    return [
+        {"name": f"j{number}", "submit": number // 40 * 30, "duration": random.randint(30, 600)}
+        | {"cpu": random.randint(1, most_cpus * 4) / 4, "ram": random.randint(0, most_cpus * 200)}
+        | {"units": random.randint(1, 10), "gpus": random.choice(gpus), "inst": random.choice([1, 1, 1, 2])}
+        | {"one_unit_per_host": random.random() < 0.1}
+        for number in range(120)
+    ]
+
+
+@pytest.mark.parametrize("policy", ["greedy", "easy", "easy+best-fit"])
+@pytest.mark.parametrize(
+    "jobs",
+    [wide_jobs(0, [0], 8), wide_jobs(1, [0, 0.25, 0.3, 0.5, 0.7, 1], 8), wide_jobs(2, [0, 1, 2], 2)],
+    ids=["no-gpus", "shares", "whole-gpus"],
+)
+def test_the_sieve_and_the_stretches_miss_no_job_that_can_start(policy, jobs, monkeypatch):
+    def launches():
+        return only(simulated(jobs, AGENTS, policy=policy), events.TaskLaunched)
+
+    sifted = launches()
+    monkeypatch.setattr(backlog, "_sieve_if_it_pays", lambda entries, pool: None)
+    by_stretches = launches()
+    monkeypatch.setattr(Backlog, "search", lambda self, *_: self._hand_out(sorted(self._waiting)))
+    assert sifted == by_stretches == launches()
