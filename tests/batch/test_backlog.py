@@ -7,6 +7,7 @@ import pytest
 from mesowatt_core import events
 from mesowatt_framework.policies.backfill import backlog
 from mesowatt_framework.policies.backfill.backlog import Backlog
+from tests.batch.runs import agent, job, starts
 from tests.support import only, simulated
 
 AGENTS = [{"name": "n", "count": 12, "cpus": 16, "mem": 6400, "gpus": 2}]
@@ -38,3 +39,11 @@ def test_the_sieve_and_the_stretches_miss_no_job_that_can_start(policy, jobs, mo
     by_stretches = launches()
     monkeypatch.setattr(Backlog, "search", lambda self, *_: self._hand_out(sorted(self._waiting)))
     assert sifted == by_stretches == launches()
+
+
+@pytest.mark.parametrize("policy", ["greedy", "easy"])
+def test_a_job_whose_size_the_sieve_rounds_down_to_nothing_is_backfilled(policy):
+    jobs = [job("running", 12, 1000, units=2, ram=100)]
+    jobs += [job(f"waits{number}", 8, units=2, ram=200 + number) for number in range(60)]
+    jobs += [job("no-memory", 8, units=2, ram=0), job("no-cpus", 0, units=2, ram=10)]
+    assert starts(jobs, [agent("a", 16), agent("b", 16)], policy)["no-cpus"] == 0

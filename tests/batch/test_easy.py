@@ -162,6 +162,14 @@ def test_a_head_that_waits_for_an_absent_agent_keeps_what_it_has():
     assert started["rival"] == started["head"] + 10
 
 
+def test_a_wide_job_that_lost_an_agent_keeps_the_others_until_it_returns():
+    # The pass for `tiny` looks at `b` while the job is still thought to hold it.
+    jobs = [job("wide", 4, 100, units=2), job("rival", 4, 1000, submit=1), job("tiny", 1, 1, submit=12)]
+    agents = [agent("a"), agent("b", 5), agent("c", 1)]
+    started = starts(jobs, agents, "easy", fault=["crash:host=b,at=10,for=30"])
+    assert started == {"tiny": 12, "wide": 40, "rival": 140}
+
+
 def test_a_head_does_not_count_on_an_absent_agent():
     jobs = [job("running", 4, 100), job("head", 4, units=2, submit=20), job("rival", 4, 500, submit=21)]
     started = starts(jobs, [agent("a"), agent("b"), agent("c")], "easy", fault=["crash:host=c,at=1"])

@@ -26,6 +26,7 @@ class Backlog:
         self._pool = view.pool
         self._waiting: dict[int, Entry] = {}  # by position
         self._cpus: dict[int, int] = {}  # of all the units of each of those
+        self._unindexed: dict[int, Entry] = {}  # until the queue is next long
         self._stretches = Stretches(view, heeds_estimates)
         self._sieve = _sieve_if_it_pays(self._arrivals.entries, view.pool)
 
@@ -37,9 +38,8 @@ class Backlog:
         for entry in view.arrived:
             if entry.pending:
                 position = self._arrivals.position(entry)
-                self._waiting[position] = entry
+                self._waiting[position] = self._unindexed[position] = entry
                 self._cpus[position] = entry.job.cpus * entry.job.units
-                self._index_of(position).add(position, entry.job)
 
     def search(
         self, can_start: Callable[[JobSpec], bool], leeway: Callable[[], Leeway | None] = lambda: None
@@ -52,6 +52,8 @@ class Backlog:
             free_cpus = self._pool.free_cpus
             small_enough = [position for position, cpus in self._cpus.items() if cpus <= free_cpus]
             return self._hand_out(sorted(small_enough), can_start)
+        if self._unindexed:
+            self._index()
         found = self._stretches.search(can_start)
         if self._sieve is None:
             return self._hand_out(found)
@@ -68,22 +70,26 @@ class Backlog:
             if not entry.pending:
                 self._drop(position)
 
+    def _index(self) -> None:
+        jobs = {position: entry.job for position, entry in self._unindexed.items()}
+        self._unindexed = {}
+        self._stretches.add(self._sieve.add(jobs) if self._sieve else jobs)
+
     def _drop(self, position: int) -> None:
         if self._waiting.pop(position, None):
             del self._cpus[position]
-            self._index_of(position).drop(position)
-
-    def _index_of(self, position: int) -> "Sieve | Stretches":
-        return self._sieve if self._sieve and position in self._sieve.rows else self._stretches
+            self._unindexed.pop(position, None)
+            self._stretches.drop(position)
+            if self._sieve:
+                self._sieve.drop(position)
 
 
 def _sieve_if_it_pays(entries: list[Entry], pool: Pool) -> "Sieve | None":
-    wide = {
-        position: entry.job
-        for position, entry in enumerate(entries)
-        if entry.job.units > 1 and not _needs_what_a_sieve_ignores(entry.job, pool)
-    }
-    if len(wide) <= _SHORT or len({(job.cpus, job.mem, job.gpus) for job in wide.values()}) <= _FEW_SIZES:
+    wide = {position: entry.job for position, entry in enumerate(entries) if entry.job.units > 1}
+    if len({(job.cpus, job.mem, job.gpus) for job in wide.values()}) <= _FEW_SIZES:
+        return None
+    wide = {position: job for position, job in wide.items() if not _needs_what_a_sieve_ignores(job, pool)}
+    if len(wide) <= _SHORT:
         return None
     from mesowatt_framework.policies.backfill.sieve import Sieve  # it loads numpy
 

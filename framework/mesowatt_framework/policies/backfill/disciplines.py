@@ -102,7 +102,7 @@ class Easy(Fcfs):
         return super().why_unplaced(job, view) if self._probe.place(job, view) else ""
 
     def _reserved(self) -> Reservation:
-        """Worked out only in the passes where some job fits."""
+        """Worked out only in the passes where some job may fit."""
         if self._reservation is None:
             view, head = self._view, self._head
             self._reservation = Reservation(head.job, view, self._timeline)

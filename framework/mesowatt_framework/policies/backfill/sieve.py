@@ -25,22 +25,24 @@ class Sieve:
     """It is made with every job that it may come to hold, by position in the order of arrival."""
 
     def __init__(self, jobs: Mapping[int, JobSpec], pool: Pool) -> None:
-        self.rows = {position: row for row, position in enumerate(jobs)}
+        self._rows = {position: row for row, position in enumerate(jobs)}
         self._jobs = list(jobs.items())
         self._waits = np.zeros(len(jobs), bool)
         self._units = np.array([job.units for job in jobs.values()])
         self._estimates_us = np.array(list(map(least_estimate_us, jobs.values())))
         self._grid = _Grid(list(jobs.values()))
-        self._pool = pool
         self._changed = pool.watch()
         self._counted: dict[Host, Resources] = {}
-        self._room = self._grid.total_gain([])  # by size, in what is counted
+        self._room = self._grid.room_in_nothing()  # by size, in what is counted
 
-    def add(self, position: int, job: JobSpec) -> None:
-        self._waits[self.rows[position]] = True
+    def add(self, jobs: Mapping[int, JobSpec]) -> dict[int, JobSpec]:
+        """Returns those that are not for it."""
+        self._waits[[self._rows[position] for position in jobs if position in self._rows]] = True
+        return {position: job for position, job in jobs.items() if position not in self._rows}
 
     def drop(self, position: int) -> None:
-        self._waits[self.rows[position]] = False
+        if position in self._rows:
+            self._waits[self._rows[position]] = False
 
     def search(
         self, can_start: Callable[[JobSpec], bool], leeway: Callable[[], Leeway | None]
@@ -62,7 +64,7 @@ class Sieve:
             rows = rows[self._fit(rows, self._room)]
         if len(rows) and (left := leeway()):
             room = self._room + self._grid.total_gain(left.losses)
-            if left.gains:
+            if left.spare_units and left.gains:
                 room += self._grid.greatest_gains(left.gains, left.spare_units)
             rows = rows[self._fit(rows, room) | (self._estimates_us[rows] <= left.longest_us)]
         return rows
@@ -92,13 +94,17 @@ class _Grid:
         self.size_of = size_of.ravel()  # for each job
         self._level_of, self._most_on_one = sizes[:-1], sizes[-1].astype(np.int32)
 
+    def room_in_nothing(self) -> Array:
+        """A size that rounds down to nothing always has room."""
+        return np.where(self._room([NOTHING])[:, 0], self._widest, 0)
+
     def total_gain(self, changes: Sequence[Change]) -> Array:
         return sum(
             (gains.sum(1) for gains in self._gains(changes)), np.zeros(len(self._most_on_one), np.int64)
         )
 
     def greatest_gains(self, changes: Sequence[Change], count: int) -> Array:
-        """The most that `count` of the changes add together."""
+        """The most that `count` of the changes, at least one, add together."""
         greatest = self._room([])
         for gains in self._gains(changes):
             greatest = np.sort(np.hstack([greatest, gains]))[:, -count:]

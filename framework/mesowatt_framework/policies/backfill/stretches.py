@@ -6,7 +6,7 @@ A launch leaves them too hopeful, never wrong, so they are worked out again only
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 
 from msgspec.structs import replace
 
@@ -32,19 +32,25 @@ class Stretches:
         # By depth, then by stretch. Depth 0 has single jobs, and the last has one stretch, the whole queue.
         depths = -(-len(view.queue.entries).bit_length() // _BITS) + 1
         self._least: list[dict[int, list[Need]]] = [{} for _ in range(depths)]
-        self._unindexed: dict[int, JobSpec] = {}  # until the next search
 
-    def add(self, position: int, job: JobSpec) -> None:
-        self._unindexed[position] = job
+    def add(self, jobs: Mapping[int, JobSpec]) -> None:
+        added = {position: [self._need_of(job)] for position, job in jobs.items()}
+        self._least[0] |= added
+        for stretches in self._least[1:]:
+            grouped: dict[int, list[Need]] = {}
+            for part, needs in added.items():
+                grouped.setdefault(part >> _BITS, []).extend(needs)
+            added = {stretch: _least_of(needs) for stretch, needs in grouped.items()}
+            for stretch, needs in added.items():
+                known = stretches.setdefault(stretch, needs)
+                if known is not needs and not all(_covered(need, known) for need in needs):
+                    stretches[stretch] = _least_of(known + needs)
 
     def drop(self, position: int) -> None:
-        self._unindexed.pop(position, None)
         self._least[0].pop(position, None)
 
     def search(self, can_start: Callable[[JobSpec], bool]) -> Iterator[int]:
         """The positions that pass the test, rising. The caller drops each that it launches, as it comes."""
-        if self._unindexed:
-            self._index()
         hopeless: defaultdict[int, list[Need]] = defaultdict(list)  # by sort
 
         def hopeful(need: Need) -> bool:
@@ -76,20 +82,6 @@ class Stretches:
                         return
         if not found:
             self._gather(depth, stretch)
-
-    def _index(self) -> None:
-        added = {position: [self._need_of(job)] for position, job in self._unindexed.items()}
-        self._unindexed = {}
-        self._least[0] |= added
-        for stretches in self._least[1:]:
-            grouped: dict[int, list[Need]] = {}
-            for part, needs in added.items():
-                grouped.setdefault(part >> _BITS, []).extend(needs)
-            added = {stretch: _least_of(needs) for stretch, needs in grouped.items()}
-            for stretch, needs in added.items():
-                known = stretches.setdefault(stretch, needs)
-                if known is not needs and not all(_covered(need, known) for need in needs):
-                    stretches[stretch] = _least_of(known + needs)
 
     def _gather(self, depth: int, stretch: int) -> None:
         below = self._least[depth - 1]

@@ -66,9 +66,7 @@ class Timeline:
                 del self.releases[bisect_left(self.releases, release)]
                 self._held_cpus -= release[2]
             for part in job.parts:
-                if (host := job.parts[part][0]) in self._view.grown:
-                    break
-                self._changed[host] = None  # its offer comes later than the news
+                self._changed[job.parts[part][0]] = None  # its offer may come later than the news
 
     def catch_up(self) -> None:
         view = self._view
