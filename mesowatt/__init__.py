@@ -20,8 +20,10 @@ if TYPE_CHECKING:
     from mesowatt_core.errors import MesowattError as MesowattError
     from mesowatt_core.errors import PolicyError as PolicyError
     from mesowatt_core.jobs import JobSpec as JobSpec
+    from mesowatt_core.jobs import Limit as Limit
     from mesowatt_core.jobs import Workload as Workload
     from mesowatt_framework.api.capper import Capper as Capper
+    from mesowatt_framework.api.gate import Gate as Gate
     from mesowatt_framework.api.offer_policy import Offer as Offer
     from mesowatt_framework.api.offer_policy import OfferPolicy as OfferPolicy
     from mesowatt_framework.api.policy import Placement as Placement
@@ -33,8 +35,10 @@ if TYPE_CHECKING:
     from mesowatt_framework.api.registry import register as register
     from mesowatt_framework.api.view import View as View
     from mesowatt_framework.state.host import Host as Host
+    from mesowatt_framework.state.host import RunningJob as RunningJob
     from mesowatt_framework.state.host import Slot as Slot
     from mesowatt_framework.state.queue import Entry as Entry
+    from mesowatt_framework.state.reasons import Reason as Reason
 
 _HOMES = {
     "mesowatt.analysis.run": ["Run"],
@@ -42,11 +46,13 @@ _HOMES = {
     "mesowatt.formats": ["load_cluster", "load_workload"],
     "mesowatt_core.cluster": ["Cluster"],
     "mesowatt_core.errors": ["InputError", "MesowattError", "PolicyError"],
-    "mesowatt_core.jobs": ["JobSpec", "Workload"],
+    "mesowatt_core.jobs": ["JobSpec", "Limit", "Workload"],
     "mesowatt_framework.api.capper": ["Capper"],
     "mesowatt_framework.api.readings": ["Reading", "Readings"],
     "mesowatt_framework.api.offer_policy": ["Offer", "OfferPolicy"],
-    "mesowatt_framework.state.host": ["Host", "Slot"],
+    "mesowatt_framework.state.host": ["Host", "RunningJob", "Slot"],
+    "mesowatt_framework.state.reasons": ["Reason"],
+    "mesowatt_framework.api.gate": ["Gate"],
     "mesowatt_framework.api.policy": ["Placement", "Policy", "QueuePolicy"],
     "mesowatt_framework.api.priority": ["Priority"],
     "mesowatt_framework.state.queue": ["Entry"],

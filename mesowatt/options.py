@@ -16,7 +16,7 @@ class Options:
     """What both drivers heed. Times are seconds of the run."""
 
     policy: str = option("first-fit", "NAME[:key=value,...]; see `mesowatt policies`.", "SPEC", "-p")
-    plugin: tuple[str, ...] = option((), "Load policies, placements and cappers from a file.", "FILE.py")
+    plugin: tuple[str, ...] = option((), "Load policies, gates, cappers and so on from a file.", "FILE.py")
     capper: str | None = option(None, "Such as extrema:high=700,low=400 or budget:watts=900.", "SPEC")
     watts_as_resource: bool = option(False, "Jobs reserve their watts, as they do CPUs and memory.")
     class_map_watts: bool = option(False, "Reserve the watts that a job gives for the agent's class.")

@@ -294,6 +294,51 @@ class JobsSubmitted(Event, tag="jobs_submitted"):
     part_units: tuple[int, ...] = ()
     part_cpus: tuple[float, ...] = ()
     part_mem: tuple[float, ...] = ()
+    user: str = ""
+    account: str = ""
+    qos: str = ""
+    labels: dict[str, str] = {}
+    priority: float = ZERO
+    deadline: float | None = None
+    after: dict[str, str] = {}  # the entries that must end first, and how: ok, notok or any
+    think_time: float = ZERO
+    checkpoint: float | None = None
+
+
+class JobsReleased(Event, tag="jobs_released"):
+    """The entry's dependencies were met at `at`, its think time included. Its jobs' wait counts from then."""
+
+    framework: str
+    name: str
+    at: float
+
+
+class JobWaiting(Event, tag="job_waiting"):
+    """Why the entry's jobs wait, from `at` until its next such line or the launch of the last of them.
+
+    It is written for entries that a gate holds and for the heads of a queue. An empty `code` lifts the reason.
+    """
+
+    framework: str
+    name: str
+    at: float
+    code: str = ""
+    detail: str = ""
+    blockers: tuple[str, ...] = ()
+    behind: str = ""  # of a head: the code of the jobs that would fit but for it, priority or reservation
+
+
+class LimitSet(Event, tag="limit_set"):
+    """The most that the framework lets some jobs hold at once. An empty list of names matches every job."""
+
+    framework: str
+    name: str
+    most: dict[str, float]  # of jobs, cpus, mem, gpus or nodes
+    per: str = ""  # user or account, if each has the limit to itself
+    users: tuple[str, ...] = ()
+    accounts: tuple[str, ...] = ()
+    qos_names: tuple[str, ...] = ()
+    partitions: tuple[str, ...] = ()
 
 
 class JobsUnplaced(Event, tag="jobs_unplaced"):
@@ -369,9 +414,13 @@ class AttemptEnded(Event, tag="attempt_ended"):
 
     framework: str
     job: str
-    state: str  # lost, dropped or killed
+    state: str  # lost, dropped, killed or preempted
     reason: str
     attempt: int = 1
+    by: str = ""  # the job that it was pre-empted for
+    work: float | None = None  # of a job with checkpoints: the seconds of work that this attempt did,
+    kept: float = ZERO  # those of them that a checkpoint holds,
+    done: float = ZERO  # and the share of the whole job that is now safe
 
 
 class JobEnded(Event, tag="job_ended"):

@@ -26,6 +26,16 @@ class Part(Struct, frozen=True, gc=False):
     duration_us: int | None = None  # where an uncoupled job gives them back early
 
 
+class Phase(Struct, frozen=True, gc=False):
+    """A stretch of a job's work with a draw of its own. It gives `watts` or `cpu_use`, or neither for full use."""
+
+    duration_us: int  # at speed 1
+    watts: int | None = None
+    cpu_use: float | None = (
+        None  # the share of its CPUs that are busy; the agent's model says what that draws
+    )
+
+
 class JobSpec(Struct, frozen=True, kw_only=True, gc=False):
     """A workload entry: `count` equal jobs, named `name-count` down to `name-1` if `numbered`."""
 
@@ -60,9 +70,32 @@ class JobSpec(Struct, frozen=True, kw_only=True, gc=False):
     cmd: str = ""
     recorded_wait_us: int | None = None  # what the job really waited, where a log says
     timed_out: bool = False  # its time limit cut it short, and its duration ends there
+    user: str = ""
+    account: str = ""
+    qos: str = ""
+    labels: dict[str, str] = {}
+    priority: float = 0.0  # higher goes first, in a queue that heeds it
+    deadline_us: int | None = None
+    after: dict[str, str] = {}  # the entries that must end first, and how: ok, notok or any
+    think_us: int = 0  # how long after the last of those it may start
+    checkpoint_us: int | None = None  # of work between checkpoints; None starts again from nothing
+    phases: tuple[Phase, ...] = ()  # if given, `duration_us` is their sum and `watts` their peak
+    contention_by_kind: dict[str, float] = {}  # by a neighbour's kind; for other kinds `contention` holds
 
     def job_name(self, number: int) -> str:
         return f"{self.name}-{number}" if self.numbered else self.name
+
+
+class Limit(Struct, frozen=True, kw_only=True):
+    """The most that some jobs may hold at once. An empty list of names matches every job."""
+
+    name: str
+    most: dict[str, float]  # of jobs, cpus, mem (MiB), gpus or nodes, in whole units
+    per: str = ""  # user or account, if each has the limit to itself
+    users: tuple[str, ...] = ()
+    accounts: tuple[str, ...] = ()
+    qos_names: tuple[str, ...] = ()
+    partitions: tuple[str, ...] = ()
 
 
 def equal_parts(job: JobSpec) -> list[JobSpec]:

@@ -10,6 +10,7 @@ from mesowatt_core.jobs import JobSpec, Workload
 from mesowatt_core.messages.local import Samples
 from mesowatt_core.messages.scheduler import Subscribe
 from mesowatt_framework.api.policy import Policy
+from mesowatt_framework.api.registry import is_watching
 
 
 class CapControl(Protocol):
@@ -78,6 +79,7 @@ def subscribe_message(config: FrameworkConfig, whole_pool: bool, next_seq: int, 
         warnings=config.warnings,
         needs_samples=config.capper is not None and config.capper.needs_samples,
         fingerprint=config.fingerprint,
+        watching=is_watching(config.policy),
     )
     if config.record:
         subscribe.seed, subscribe.fill = config.seed, config.fill

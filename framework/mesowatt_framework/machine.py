@@ -20,6 +20,7 @@ The state is in parts that change independently:
 
     runtime/subscription   whether the master is listening, and has been told Waiting or Done
     runtime/offers         whether the cluster is shared, and what the master holds back
+    runtime/gates          which jobs are held back, by dependencies and gates
     state/jobs             each job, from its arrival to its end
 
 Away from the master, the framework runs no pass and admits no job. The master's trace is the record, so on each
@@ -47,6 +48,7 @@ from mesowatt_framework.api.registry import build_policy
 from mesowatt_framework.api.view import Decisions, View
 from mesowatt_framework.config import FrameworkConfig, subscribe_message
 from mesowatt_framework.runtime.explain import Explainer
+from mesowatt_framework.runtime.gates import Gatekeeper
 from mesowatt_framework.runtime.offers import ALONE, SHARED, OfferReplies
 from mesowatt_framework.runtime.subscription import AWAY, SUBSCRIBED, WAITING, Subscription
 from mesowatt_framework.runtime.unplaced import why_stalled
@@ -79,6 +81,7 @@ class Framework:
         self._view = View(
             self._job_table, self._pool, config.workload_as_read or jobs, random, config.explain, build_policy
         )
+        self._gatekeeper = self._job_table.keeper = Gatekeeper(self._view, self._job_table)
         self._replies = OfferReplies(self._view, config.policy, whole_pool)
         self._explainer = Explainer(self._view, config.policy_spec, config.log_schedule)
         self._outbox: Outbox[wire.FrameworkReport] = Outbox(retries=not config.lossless)
@@ -148,11 +151,16 @@ class Framework:
                 self._fail(failure)
         if self._subscription.state not in SUBSCRIBED:
             return step
-        if job_table.unsent is not None:
+        if job_table.unsent is not None or job_table.reasons.changed:
             self._send_report()
-        alarm_us = min(view.alarms_us) if view.alarms_us and (view.queue or view.running) else None
+        alarm_us = (
+            min(view.alarms_us) if view.alarms_us and (view.queue or view.running or view.held) else None
+        )
+        if job_table.gated:
+            decided = job_table.dependencies and job_table.dependencies.decided  # by a policy's `give_up`
+            alarm_us = earliest(alarm_us, self._gatekeeper.next_us, view.now_us + 1 if decided else None)
         if job_table.next_arrival_us is None and len(job_table.running) == job_table.endless:
-            if not view.queue:
+            if not (view.queue or view.held):
                 self._subscription.say_done(step)
             elif alarm_us is None and not view.open_requests:
                 self._subscription.say_waiting(step)
@@ -173,6 +181,8 @@ class Framework:
             self._due_us = min(self._due_us, *view.alarms_us)
             view.alarms_us = {time_us for time_us in view.alarms_us if time_us > now_us}
             view.woken = True
+        if job_table.gated:
+            self._ask_gates()
         if not (view.grown or job_table.arrived or job_table.ended or view.woken or self._pass_due):
             return None
         if self._replies.company is SHARED and self._replies.is_out_of_turn():
@@ -188,6 +198,19 @@ class Framework:
             self._explainer.before_pass(self._step)
         return view
 
+    def _ask_gates(self) -> None:
+        view = self._view
+        if (due_us := self._gatekeeper.next_us) is not None:
+            self._due_us = min(self._due_us, due_us)
+        waiting = view.queue.size
+        try:
+            self._gatekeeper.before_pass(
+                bool(view.grown or self._job_table.ended or view.woken or self._pass_due)
+            )
+        except (Exception, SystemExit) as error:
+            raise self._blame_policy(error) from error
+        self._pass_due |= view.queue.size < waiting and bool(view.queue)  # the queue's head may be gone
+
     def _admit_arrivals(self, now_us: int) -> None:
         for entry in self._job_table.admit_due(now_us):
             if not entry.pending:
@@ -196,7 +219,7 @@ class Framework:
                 self._pool, self._view.elastic, self._pool.rules
             )
             if reason := self._feasibility.why_never(entry.job):
-                self._job_table.unplace(entry, reason)
+                self._job_table.unplace(entry, reason, now_us)
             else:
                 self._job_table.arrived.append(entry)
 
@@ -204,7 +227,7 @@ class Framework:
         view, job_table, replies = self._view, self._job_table, self._replies
         decisions = view.decisions
         self._explainer.after_pass(step, replies.company is SHARED)
-        if job_table.unsent is not None:
+        if job_table.unsent is not None or job_table.reasons.changed:
             self._send_report()  # the master must hear of a job before its launch
         if self._live:
             for launch in decisions.launches:
@@ -232,6 +255,8 @@ class Framework:
         return blame(self._what, error)
 
     def _send_report(self) -> None:
+        if self._job_table.reasons.changed and (news := self._job_table.reasons.take_news()):
+            self._job_table.report.waiting += news
         report, self._job_table.unsent = self._job_table.unsent, None
         if report:
             report.at_us = self._view.now_us
@@ -286,7 +311,8 @@ class Framework:
         view.instances |= dict.fromkeys(sorted(view.open_requests))
         view.open_requests.clear()
         self._feasibility, self._pass_due = None, True
-        updates = self._job_table.catch_up(told, pool)
+        with blamed_on(self._what):  # gates hear of the jobs
+            updates = self._job_table.catch_up(told, pool, view.now_us)
         self._subscription.open()
         self._outbox.open(view.now_us, self._step)
         self._prepare(told)
@@ -301,6 +327,8 @@ class Framework:
             return
         self._prepared = True
         try:
+            for gate in policy._gates:
+                self._view.add_gate(gate)
             policy._attach_to(self._view)
         except (Exception, SystemExit) as error:
             raise self._blame_policy(error) from error
@@ -363,7 +391,10 @@ class Framework:
                 continue  # a repeat, or about a superseded attempt
             if update.state is not FINISHED:
                 self._heed_trouble(update)
-            self._job_table.apply(job, update)
+            try:
+                self._job_table.apply(job, update)
+            except (Exception, SystemExit) as error:  # in a gate's `ended`
+                raise self._blame_policy(error) from error
             if self._view.explaining and update.job not in running:
                 self._explainer.ended(self._step, update)
 
@@ -382,8 +413,8 @@ class Framework:
             return  # it crossed a pass, which may have started something
         with blamed_on(self._what):
             reasons = why_stalled(self._view, self.config.policy, self._what, set(stalled.unreachable))
-        for entry, reason in reasons.items():
-            self._job_table.unplace(entry, reason)
+        for entry, reason in (reasons or self._gatekeeper.why_stalled()).items():
+            self._job_table.unplace(entry, reason, self._view.now_us)
         self._pass_due = True
         self._subscription.stop_waiting()
 

@@ -1,9 +1,11 @@
 """What a subscribed framework asks for: answers to offers, kills, caps and its reports."""
 
+from msgspec.structs import asdict
+
 from mesowatt_core import events
 from mesowatt_core.messages import scheduler as wire
 from mesowatt_core.messages.common import Acknowledge, Launch, State
-from mesowatt_core.units import SECOND_US
+from mesowatt_core.units import SECOND_US, micros
 from mesowatt_master.allocator import Allocator
 from mesowatt_master.jobs import Jobs
 from mesowatt_master.power.caps import set_caps
@@ -101,6 +103,9 @@ class Calls:
         elif kill.lost:
             reason = self._jobs.state_of(attempt).reason or "an agent was unreachable"
             self._jobs.end_attempt(attempt, State.LOST, reason)
+        elif kill.requeue:
+            reason = f"it was pre-empted for {kill.by}" if kill.by else "it was pre-empted"
+            self._jobs.end_attempt(attempt, State.PREEMPTED, reason, kill.by)
         else:
             self._jobs.end_attempt(attempt, State.KILLED, "its framework killed it")
 
@@ -147,6 +152,8 @@ class Calls:
         self._allocator.timeouts.resume_if_needed(framework)
         if report.unplaced or report.given_up:
             self._close_jobs(framework, report)
+        if report.waiting or report.released or report.limits:
+            self._record_holds(framework, report)
         if report.switches or report.figures:
             self._record_remarks(framework, report)
 
@@ -169,6 +176,22 @@ class Calls:
                 note_given_up(framework, ended)
                 lines.append(ended)
 
+    def _record_holds(self, framework: FrameworkRecord, report: wire.FrameworkReport) -> None:
+        t, name, lines = self._master.t, framework.name, self._master.step.events
+        for limit in report.limits:
+            if limit.name not in framework.limits:
+                framework.limits.add(limit.name)
+                lines.append(events.LimitSet(t, name, **asdict(limit)))
+        for released in report.released:
+            if released.name not in framework.released:
+                framework.released.add(released.name)
+                lines.append(events.JobsReleased(t, name, released.name, released.at_us / SECOND_US))
+        at = report.at_us / SECOND_US
+        for why in report.waiting:
+            lines.append(
+                events.JobWaiting(t, name, why.name, at, why.code, why.detail, why.blockers, why.behind)
+            )
+
     def _record_remarks(self, framework: FrameworkRecord, report: wire.FrameworkReport) -> None:
         t, name, lines = self._master.t, framework.name, self._master.step.events
         if (report.at_us, report.seq) > framework.last_remark:
@@ -183,14 +206,16 @@ class Calls:
 def note_unplaced(framework: FrameworkRecord, line: events.JobsUnplaced) -> None:
     framework.unplaced += line.count
     for job in line.jobs:
-        framework.completed.add(wire.JobUpdate(job, 0, State.UNPLACED, line.reason))
+        framework.completed.add(wire.JobUpdate(job, 0, State.UNPLACED, line.reason, ended_us=micros(line.t)))
     if line.up_to:
         framework.unplaced_up_to[line.name] = line.up_to
 
 
 def note_given_up(framework: FrameworkRecord, line: events.JobEnded) -> None:
     framework.failed += 1
-    framework.completed.add(wire.JobUpdate(line.job, line.attempt, State.FAILED, line.reason))
+    framework.completed.add(
+        wire.JobUpdate(line.job, line.attempt, State.FAILED, line.reason, ended_us=micros(line.t))
+    )
 
 
 def _is_open(framework: FrameworkRecord, job: str) -> bool:

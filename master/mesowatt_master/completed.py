@@ -1,5 +1,6 @@
 """How the last attempt ended, for each of a framework's jobs that is not live."""
 
+from array import array
 from collections.abc import Iterator
 
 from mesowatt_core.messages.common import FINISHED
@@ -9,7 +10,7 @@ _BIT_OF_ENDING = {f"{number:02d}": 1 << number for number in range(100)}
 
 
 class CompletedJobs:
-    """A job that finished at its first attempt, and whose name ends in two digits, is kept as one bit.
+    """A job that finished at its first attempt, and whose name ends in two digits, is kept as one bit and its times.
 
     That is nearly every job of a large run. A dict of a million names would miss the processor's cache at
     each launch, and scatter all that is allocated after them.
@@ -17,13 +18,17 @@ class CompletedJobs:
 
     def __init__(self) -> None:
         self._finished: dict[str, int] = {}  # the bits, by the rest of the name
+        self._times: dict[str, array[int]] = {}  # likewise: each job's two digits, its launch and its end
         self._others: dict[str, JobUpdate] = {}
 
     def __iter__(self) -> Iterator[JobUpdate]:
-        for stem, bits in self._finished.items():
-            for ending, bit in _BIT_OF_ENDING.items():
-                if bits & bit:
-                    yield JobUpdate(stem + ending, 1, FINISHED)
+        for stem, times in self._times.items():
+            for ending, launched_us, ended_us in sorted(
+                zip(times[::3], times[1::3], times[2::3], strict=True)
+            ):
+                yield JobUpdate(
+                    f"{stem}{ending:02d}", 1, FINISHED, launched_us=launched_us, ended_us=ended_us
+                )
         yield from self._others.values()
 
     def get(self, job: str) -> JobUpdate | None:
@@ -34,7 +39,10 @@ class CompletedJobs:
     def add(self, end: JobUpdate) -> None:
         if end.state is FINISHED and end.attempt == 1 and (bit := _BIT_OF_ENDING.get(end.job[-2:])):
             stem = end.job[:-2]
-            self._finished[stem] = self._finished.get(stem, 0) | bit
+            if not (bits := self._finished.get(stem, 0)):
+                self._times[stem] = array("q")
+            self._finished[stem] = bits | bit
+            self._times[stem].fromlist([bit.bit_length() - 1, end.launched_us, end.ended_us])
         else:
             self._others[end.job] = end
 

@@ -302,7 +302,7 @@ class Jobs:
             state = State.DROPPED if ended.state == State.DROPPED else LOST
             self.end_attempt(attempt, state, ended.reason or f"its task on {host} was {ended.state}")
 
-    def end_attempt(self, attempt: Attempt, state: State, reason: str = "") -> None:
+    def end_attempt(self, attempt: Attempt, state: State, reason: str = "", by: str = "") -> None:
         master, framework, launch = self._master, attempt.framework, attempt.launch
         if state is FINISHED or state is State.FAILED:
             ended = events.JobEnded(master.t, framework.name, launch.job, state, launch.attempt, reason)
@@ -311,7 +311,9 @@ class Jobs:
         else:
             # A job is unplaced only once its framework has said so.
             recorded = State.DROPPED if state is State.UNPLACED else state
-            over = events.AttemptEnded(master.t, framework.name, launch.job, recorded, reason, launch.attempt)
+            over = events.AttemptEnded(
+                master.t, framework.name, launch.job, recorded, reason, launch.attempt, by
+            )
             master.step.events.append(over)
             self.report(framework, replace(self.close_attempt(attempt, recorded, reason), state=state))
         if self.held_back:
@@ -323,7 +325,16 @@ class Jobs:
         attempt.stage = ENDED if attempt.stage is DISPATCHED else Stage.CANCELLED
         framework, launch = attempt.framework, attempt.launch
         del framework.live[launch.job]
-        update = JobUpdate(launch.job, launch.attempt, state, reason, (), attempt.losses)
+        update = JobUpdate(
+            launch.job,
+            launch.attempt,
+            state,
+            reason,
+            (),
+            attempt.losses,
+            attempt.launched_us,
+            self._master.now_us,
+        )
         if state is FINISHED:
             framework.finished += 1
         else:

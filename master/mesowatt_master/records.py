@@ -136,6 +136,8 @@ class FrameworkRecord:
     live: dict[str, "Attempt"] = field(default_factory=dict)  # by job
     completed: CompletedJobs = field(default_factory=CompletedJobs)
     entries: set[str] = field(default_factory=set)  # the names that it has submitted
+    released: set[str] = field(default_factory=set)  # those of them whose dependencies are met
+    limits: set[str] = field(default_factory=set)  # by name
     unplaced_up_to: dict[str, int] = field(default_factory=dict)
     submitted: int = 0
     finished: int = 0

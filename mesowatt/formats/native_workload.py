@@ -5,9 +5,10 @@ from typing import Any
 from mesowatt.formats import limits
 from mesowatt.formats import values as v
 from mesowatt.formats.files import Source
-from mesowatt_core.jobs import JobSpec, Part, Shape, Workload
+from mesowatt_core.jobs import JobSpec, Part, Phase, Shape, Workload
 from mesowatt_core.units import MILLI
 
+_CONDITIONS = ("any", "ok", "notok")  # of a name in two lists, the later holds
 _SHAPE: v.Fields = {
     "cpu": ("cpus", v.AMOUNT),
     "gpus": ("gpus", v.count_of(0, limits.GPUS)),
@@ -67,6 +68,54 @@ def _read_exponent(value: Any) -> float:
     return float(value)
 
 
+_PHASE: v.Fields = {
+    "duration": ("duration_us", v.SECONDS),
+    "watts": ("watts", v.AMOUNT),
+    "cpu_use": ("cpu_use", v.Codec(lambda value: float(v.number(value, 1)))),
+}
+
+
+def _read_phases(value: Any) -> tuple[Phase, ...]:
+    phases = []
+    for position, entry in enumerate(v.listed(value), 1):
+        with v.within(f"phase {position}"):
+            phases.append(Phase(**v.read_fields(entry, _PHASE, ["duration"])))
+    return tuple(phases)
+
+
+def _write_phases(phases: tuple[Phase, ...]) -> list[dict[str, Any]]:
+    return [v.write_fields(phase, _PHASE, Phase(0), ["duration"]) for phase in phases]
+
+
+def _read_after(value: Any) -> dict[str, str]:
+    lists = value if isinstance(value, dict) else {"ok": value}
+    if unknown := lists.keys() - _CONDITIONS:
+        raise v.unknown_key(min(unknown, key=str), _CONDITIONS)
+    after: dict[str, str] = {}
+    for condition in _CONDITIONS:
+        for name in v.names(lists.get(condition, [])):
+            if after.get(name) == "ok" and condition == "notok":
+                raise v.Invalid(f"{v.shown(name)} cannot be both ok and notok")
+            after[name] = condition
+    return after
+
+
+def _write_after(after: dict[str, str]) -> dict[str, list[str]]:
+    lists: dict[str, list[str]] = {}
+    for name, condition in after.items():
+        lists.setdefault(condition, []).append(name)
+    return lists
+
+
+def _read_priority(value: Any) -> float:
+    is_negative = isinstance(value, int | float) and value < 0
+    return -float(v.number(-value)) if is_negative else float(v.number(value))
+
+
+def _read_contention(value: Any) -> float | dict[str, float]:
+    return v.each_value(value, v.REAL.read) if isinstance(value, dict) else float(v.REAL.read(value))
+
+
 _JOB: v.Fields = {
     "name": ("name", v.NAME),
     "kind": ("kind", v.TEXT),
@@ -91,11 +140,21 @@ _JOB: v.Fields = {
     "watts": ("watts", v.AMOUNT),
     "class_to_watts": ("class_to_watts", v.table_of(v.AMOUNT)),
     "exponent": ("exponent", v.Codec(_read_exponent)),
-    "contention": ("contention", v.REAL),
+    "contention": ("contention", v.Codec(_read_contention, float)),
     "burst": ("burst", v.Codec(lambda value: float(v.number(value, 1)))),
     "image": ("image", v.TEXT),
     "cmd": ("cmd", v.TEXT),
     "recorded_wait": ("recorded_wait_us", v.SECONDS),
+    "user": ("user", v.TEXT),
+    "account": ("account", v.TEXT),
+    "qos": ("qos", v.TEXT),
+    "labels": ("labels", v.table_of(v.TEXT)),
+    "priority": ("priority", v.Codec(_read_priority, float)),
+    "deadline": ("deadline_us", v.SECONDS),
+    "after": ("after", v.Codec(_read_after, _write_after)),
+    "think_time": ("think_us", v.SECONDS),
+    "checkpoint": ("checkpoint_us", v.SECONDS),
+    "phases": ("phases", v.Codec(_read_phases, _write_phases)),
     "taskID": ("unused", v.TEXT),
 }
 _BLANK = JobSpec(name="")
@@ -135,6 +194,11 @@ def workload_document(workload: Workload) -> list[dict[str, Any]]:
         entry = v.write_fields(job, _JOB, _BLANK, always)
         if job.gpus or job.shapes:
             entry["gpus"] = v.unscaled(job.gpus * job.gpu_share)
+        if job.contention_by_kind:
+            entry["contention"] = job.contention_by_kind | ({"*": job.contention} if job.contention else {})
+        if job.phases:
+            entry.pop("duration", None)
+            entry.pop("watts", None)
         entries.append(entry)
     return entries
 
@@ -150,6 +214,11 @@ def _read_job(entry: Any) -> JobSpec:
     if (thousandths := values.pop("gpu_thousandths", None)) is not None:
         values["gpus"] = -(-thousandths // MILLI)
         values["gpu_share"] = min(thousandths, MILLI) or MILLI
+    if isinstance(table := values.get("contention"), dict):
+        values["contention"], values["contention_by_kind"] = table.pop("*", 0.0), table
+    if phases := values.get("phases"):
+        values["duration_us"] = sum(phase.duration_us for phase in phases)
+        values["watts"] = max((phase.watts for phase in phases if phase.watts is not None), default=None)
     job = JobSpec(numbered="count" in values, **values)
     if not (job.cpus or job.mem or job.gpus or job.other):
         raise v.Invalid("asks for nothing: cpu, ram, gpus or resources must be above 0")

@@ -123,18 +123,8 @@ class Pace(_message.Message):
     tasks: int
     at_us: int
     speed: float
-    progress: Progress
-    def __init__(self, task: _Optional[str] = ..., tasks: _Optional[int] = ..., at_us: _Optional[int] = ..., speed: _Optional[float] = ..., progress: _Optional[_Union[Progress, _Mapping]] = ...) -> None: ...
-
-class Progress(_message.Message):
-    __slots__ = ("work", "speed", "since_us")
-    WORK_FIELD_NUMBER: _ClassVar[int]
-    SPEED_FIELD_NUMBER: _ClassVar[int]
-    SINCE_US_FIELD_NUMBER: _ClassVar[int]
-    work: float
-    speed: float
-    since_us: int
-    def __init__(self, work: _Optional[float] = ..., speed: _Optional[float] = ..., since_us: _Optional[int] = ...) -> None: ...
+    progress: _common_pb2.Progress
+    def __init__(self, task: _Optional[str] = ..., tasks: _Optional[int] = ..., at_us: _Optional[int] = ..., speed: _Optional[float] = ..., progress: _Optional[_Union[_common_pb2.Progress, _Mapping]] = ...) -> None: ...
 
 class AgentEvents(_message.Message):
     __slots__ = ("header", "messages")
@@ -205,8 +195,8 @@ class SetProgress(_message.Message):
     TASK_FIELD_NUMBER: _ClassVar[int]
     PROGRESS_FIELD_NUMBER: _ClassVar[int]
     task: str
-    progress: Progress
-    def __init__(self, task: _Optional[str] = ..., progress: _Optional[_Union[Progress, _Mapping]] = ...) -> None: ...
+    progress: _common_pb2.Progress
+    def __init__(self, task: _Optional[str] = ..., progress: _Optional[_Union[_common_pb2.Progress, _Mapping]] = ...) -> None: ...
 
 class KillTasks(_message.Message):
     __slots__ = ("task_ids", "grace_us")

@@ -21,6 +21,7 @@ class State(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     STATE_DROPPED: _ClassVar[State]
     STATE_ERROR: _ClassVar[State]
     STATE_UNPLACED: _ClassVar[State]
+    STATE_PREEMPTED: _ClassVar[State]
 STATE_UNKNOWN: State
 STATE_STAGING: State
 STATE_RUNNING: State
@@ -32,6 +33,7 @@ STATE_LOST: State
 STATE_DROPPED: State
 STATE_ERROR: State
 STATE_UNPLACED: State
+STATE_PREEMPTED: State
 
 class Header(_message.Message):
     __slots__ = ("protocol_version", "clock", "heartbeat_s")
@@ -157,7 +159,7 @@ class AgentSpec(_message.Message):
     def __init__(self, name: _Optional[str] = ..., cpus: _Optional[int] = ..., mem: _Optional[int] = ..., rank: _Optional[int] = ..., power_class: _Optional[str] = ..., watts: _Optional[int] = ..., idle_watts: _Optional[int] = ..., power_curve: _Optional[_Iterable[int]] = ..., device_power: _Optional[_Union[DevicePower, _Mapping]] = ..., sleep_after_us: _Optional[int] = ..., sleep_watts: _Optional[int] = ..., wake_time_us: _Optional[int] = ..., gpus: _Optional[int] = ..., gpu_model: _Optional[str] = ..., other: _Optional[_Mapping[str, int]] = ..., attributes: _Optional[_Mapping[str, str]] = ..., partitions: _Optional[_Iterable[str]] = ..., price_per_hour: _Optional[float] = ..., instance_type: _Optional[str] = ..., spot: _Optional[bool] = ..., exclusive: _Optional[bool] = ..., exclusive_partitions: _Optional[_Iterable[str]] = ..., cpu_step: _Optional[int] = ..., consumable_mem: _Optional[bool] = ...) -> None: ...
 
 class Task(_message.Message):
-    __slots__ = ("host", "resources", "duration_us", "units", "watts", "cores", "more_hosts")
+    __slots__ = ("host", "resources", "duration_us", "units", "watts", "cores", "more_hosts", "phases")
     HOST_FIELD_NUMBER: _ClassVar[int]
     RESOURCES_FIELD_NUMBER: _ClassVar[int]
     DURATION_US_FIELD_NUMBER: _ClassVar[int]
@@ -165,6 +167,7 @@ class Task(_message.Message):
     WATTS_FIELD_NUMBER: _ClassVar[int]
     CORES_FIELD_NUMBER: _ClassVar[int]
     MORE_HOSTS_FIELD_NUMBER: _ClassVar[int]
+    PHASES_FIELD_NUMBER: _ClassVar[int]
     host: str
     resources: Resources
     duration_us: int
@@ -172,7 +175,28 @@ class Task(_message.Message):
     watts: int
     cores: _containers.RepeatedScalarFieldContainer[int]
     more_hosts: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, host: _Optional[str] = ..., resources: _Optional[_Union[Resources, _Mapping]] = ..., duration_us: _Optional[int] = ..., units: _Optional[int] = ..., watts: _Optional[int] = ..., cores: _Optional[_Iterable[int]] = ..., more_hosts: _Optional[_Iterable[str]] = ...) -> None: ...
+    phases: _containers.RepeatedCompositeFieldContainer[Phase]
+    def __init__(self, host: _Optional[str] = ..., resources: _Optional[_Union[Resources, _Mapping]] = ..., duration_us: _Optional[int] = ..., units: _Optional[int] = ..., watts: _Optional[int] = ..., cores: _Optional[_Iterable[int]] = ..., more_hosts: _Optional[_Iterable[str]] = ..., phases: _Optional[_Iterable[_Union[Phase, _Mapping]]] = ...) -> None: ...
+
+class Phase(_message.Message):
+    __slots__ = ("duration_us", "watts", "cpu_use")
+    DURATION_US_FIELD_NUMBER: _ClassVar[int]
+    WATTS_FIELD_NUMBER: _ClassVar[int]
+    CPU_USE_FIELD_NUMBER: _ClassVar[int]
+    duration_us: int
+    watts: int
+    cpu_use: float
+    def __init__(self, duration_us: _Optional[int] = ..., watts: _Optional[int] = ..., cpu_use: _Optional[float] = ...) -> None: ...
+
+class Progress(_message.Message):
+    __slots__ = ("work", "speed", "since_us")
+    WORK_FIELD_NUMBER: _ClassVar[int]
+    SPEED_FIELD_NUMBER: _ClassVar[int]
+    SINCE_US_FIELD_NUMBER: _ClassVar[int]
+    work: float
+    speed: float
+    since_us: int
+    def __init__(self, work: _Optional[float] = ..., speed: _Optional[float] = ..., since_us: _Optional[int] = ...) -> None: ...
 
 class Acknowledge(_message.Message):
     __slots__ = ("seq",)

@@ -59,7 +59,7 @@ class SchedulerCall(_message.Message):
     def __init__(self, subscribe: _Optional[_Union[Subscribe, _Mapping]] = ..., accept: _Optional[_Union[Accept, _Mapping]] = ..., decline: _Optional[_Union[Decline, _Mapping]] = ..., suppress: _Optional[_Union[Suppress, _Mapping]] = ..., revive: _Optional[_Union[Revive, _Mapping]] = ..., kill: _Optional[_Union[Kill, _Mapping]] = ..., reconcile: _Optional[_Union[Reconcile, _Mapping]] = ..., request_caps: _Optional[_Union[RequestCaps, _Mapping]] = ..., request_instance: _Optional[_Union[RequestInstance, _Mapping]] = ..., report: _Optional[_Union[FrameworkReport, _Mapping]] = ..., waiting: _Optional[_Union[Waiting, _Mapping]] = ..., done: _Optional[_Union[Done, _Mapping]] = ..., abort: _Optional[_Union[Abort, _Mapping]] = ..., samples_heard: _Optional[_Union[SamplesHeard, _Mapping]] = ...) -> None: ...
 
 class Subscribe(_message.Message):
-    __slots__ = ("name", "policy", "role", "weight", "whole_pool", "watts_as_resource", "class_map_watts", "capper", "skipped", "epoch_s", "next_seq", "omit_starts", "warnings", "needs_samples", "fingerprint", "seed", "fill", "agents", "record", "remembers_offers")
+    __slots__ = ("name", "policy", "role", "weight", "whole_pool", "watts_as_resource", "class_map_watts", "capper", "skipped", "epoch_s", "next_seq", "omit_starts", "warnings", "needs_samples", "fingerprint", "seed", "fill", "agents", "record", "remembers_offers", "watching")
     NAME_FIELD_NUMBER: _ClassVar[int]
     POLICY_FIELD_NUMBER: _ClassVar[int]
     ROLE_FIELD_NUMBER: _ClassVar[int]
@@ -80,6 +80,7 @@ class Subscribe(_message.Message):
     AGENTS_FIELD_NUMBER: _ClassVar[int]
     RECORD_FIELD_NUMBER: _ClassVar[int]
     REMEMBERS_OFFERS_FIELD_NUMBER: _ClassVar[int]
+    WATCHING_FIELD_NUMBER: _ClassVar[int]
     name: str
     policy: str
     role: str
@@ -100,7 +101,8 @@ class Subscribe(_message.Message):
     agents: _containers.RepeatedCompositeFieldContainer[_common_pb2.AgentSpec]
     record: str
     remembers_offers: bool
-    def __init__(self, name: _Optional[str] = ..., policy: _Optional[str] = ..., role: _Optional[str] = ..., weight: _Optional[float] = ..., whole_pool: _Optional[bool] = ..., watts_as_resource: _Optional[bool] = ..., class_map_watts: _Optional[bool] = ..., capper: _Optional[str] = ..., skipped: _Optional[_Iterable[_Union[Skipped, _Mapping]]] = ..., epoch_s: _Optional[float] = ..., next_seq: _Optional[int] = ..., omit_starts: _Optional[bool] = ..., warnings: _Optional[_Iterable[str]] = ..., needs_samples: _Optional[bool] = ..., fingerprint: _Optional[str] = ..., seed: _Optional[int] = ..., fill: _Optional[float] = ..., agents: _Optional[_Iterable[_Union[_common_pb2.AgentSpec, _Mapping]]] = ..., record: _Optional[str] = ..., remembers_offers: _Optional[bool] = ...) -> None: ...
+    watching: bool
+    def __init__(self, name: _Optional[str] = ..., policy: _Optional[str] = ..., role: _Optional[str] = ..., weight: _Optional[float] = ..., whole_pool: _Optional[bool] = ..., watts_as_resource: _Optional[bool] = ..., class_map_watts: _Optional[bool] = ..., capper: _Optional[str] = ..., skipped: _Optional[_Iterable[_Union[Skipped, _Mapping]]] = ..., epoch_s: _Optional[float] = ..., next_seq: _Optional[int] = ..., omit_starts: _Optional[bool] = ..., warnings: _Optional[_Iterable[str]] = ..., needs_samples: _Optional[bool] = ..., fingerprint: _Optional[str] = ..., seed: _Optional[int] = ..., fill: _Optional[float] = ..., agents: _Optional[_Iterable[_Union[_common_pb2.AgentSpec, _Mapping]]] = ..., record: _Optional[str] = ..., remembers_offers: _Optional[bool] = ..., watching: _Optional[bool] = ...) -> None: ...
 
 class Skipped(_message.Message):
     __slots__ = ("reason", "count", "cpu_seconds", "first_lines")
@@ -129,7 +131,14 @@ class Accept(_message.Message):
     def __init__(self, serial: _Optional[int] = ..., offer_ids: _Optional[_Iterable[int]] = ..., launches: _Optional[_Iterable[_Union[Launch, _Mapping]]] = ..., keep: _Optional[bool] = ..., refuse_us: _Optional[int] = ...) -> None: ...
 
 class Launch(_message.Message):
-    __slots__ = ("job", "kind", "tasks", "attempt", "submit_us", "exponent", "contention", "image", "cmd", "shape", "label", "burst", "coupled", "due_us", "group")
+    __slots__ = ("job", "kind", "tasks", "attempt", "submit_us", "exponent", "contention", "image", "cmd", "shape", "label", "burst", "coupled", "due_us", "group", "checkpoint_us", "contention_by_kind")
+    class ContentionByKindEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: float
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[float] = ...) -> None: ...
     JOB_FIELD_NUMBER: _ClassVar[int]
     KIND_FIELD_NUMBER: _ClassVar[int]
     TASKS_FIELD_NUMBER: _ClassVar[int]
@@ -145,6 +154,8 @@ class Launch(_message.Message):
     COUPLED_FIELD_NUMBER: _ClassVar[int]
     DUE_US_FIELD_NUMBER: _ClassVar[int]
     GROUP_FIELD_NUMBER: _ClassVar[int]
+    CHECKPOINT_US_FIELD_NUMBER: _ClassVar[int]
+    CONTENTION_BY_KIND_FIELD_NUMBER: _ClassVar[int]
     job: str
     kind: str
     tasks: _containers.RepeatedCompositeFieldContainer[_common_pb2.Task]
@@ -160,7 +171,9 @@ class Launch(_message.Message):
     coupled: bool
     due_us: int
     group: str
-    def __init__(self, job: _Optional[str] = ..., kind: _Optional[str] = ..., tasks: _Optional[_Iterable[_Union[_common_pb2.Task, _Mapping]]] = ..., attempt: _Optional[int] = ..., submit_us: _Optional[int] = ..., exponent: _Optional[float] = ..., contention: _Optional[float] = ..., image: _Optional[str] = ..., cmd: _Optional[str] = ..., shape: _Optional[int] = ..., label: _Optional[str] = ..., burst: _Optional[float] = ..., coupled: _Optional[bool] = ..., due_us: _Optional[int] = ..., group: _Optional[str] = ...) -> None: ...
+    checkpoint_us: int
+    contention_by_kind: _containers.ScalarMap[str, float]
+    def __init__(self, job: _Optional[str] = ..., kind: _Optional[str] = ..., tasks: _Optional[_Iterable[_Union[_common_pb2.Task, _Mapping]]] = ..., attempt: _Optional[int] = ..., submit_us: _Optional[int] = ..., exponent: _Optional[float] = ..., contention: _Optional[float] = ..., image: _Optional[str] = ..., cmd: _Optional[str] = ..., shape: _Optional[int] = ..., label: _Optional[str] = ..., burst: _Optional[float] = ..., coupled: _Optional[bool] = ..., due_us: _Optional[int] = ..., group: _Optional[str] = ..., checkpoint_us: _Optional[int] = ..., contention_by_kind: _Optional[_Mapping[str, float]] = ...) -> None: ...
 
 class Decline(_message.Message):
     __slots__ = ("offer_ids", "refuse_us", "turn", "least_cpus")
@@ -201,14 +214,18 @@ class Demand(_message.Message):
     def __init__(self, jobs: _Optional[int] = ..., least_cpus: _Optional[int] = ..., least_mem: _Optional[int] = ..., most_cpus: _Optional[int] = ..., most_mem: _Optional[int] = ...) -> None: ...
 
 class Kill(_message.Message):
-    __slots__ = ("job", "attempt", "lost")
+    __slots__ = ("job", "attempt", "lost", "requeue", "by")
     JOB_FIELD_NUMBER: _ClassVar[int]
     ATTEMPT_FIELD_NUMBER: _ClassVar[int]
     LOST_FIELD_NUMBER: _ClassVar[int]
+    REQUEUE_FIELD_NUMBER: _ClassVar[int]
+    BY_FIELD_NUMBER: _ClassVar[int]
     job: str
     attempt: int
     lost: bool
-    def __init__(self, job: _Optional[str] = ..., attempt: _Optional[int] = ..., lost: _Optional[bool] = ...) -> None: ...
+    requeue: bool
+    by: str
+    def __init__(self, job: _Optional[str] = ..., attempt: _Optional[int] = ..., lost: _Optional[bool] = ..., requeue: _Optional[bool] = ..., by: _Optional[str] = ...) -> None: ...
 
 class Reconcile(_message.Message):
     __slots__ = ("jobs",)
@@ -240,7 +257,7 @@ class RequestInstance(_message.Message):
     def __init__(self, serial: _Optional[int] = ..., instance_type: _Optional[str] = ..., spot: _Optional[bool] = ...) -> None: ...
 
 class FrameworkReport(_message.Message):
-    __slots__ = ("seq", "at_us", "submitted", "unplaced", "given_up", "switches", "figures")
+    __slots__ = ("seq", "at_us", "submitted", "unplaced", "given_up", "switches", "figures", "released", "waiting", "limits")
     class FiguresEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -255,6 +272,9 @@ class FrameworkReport(_message.Message):
     GIVEN_UP_FIELD_NUMBER: _ClassVar[int]
     SWITCHES_FIELD_NUMBER: _ClassVar[int]
     FIGURES_FIELD_NUMBER: _ClassVar[int]
+    RELEASED_FIELD_NUMBER: _ClassVar[int]
+    WAITING_FIELD_NUMBER: _ClassVar[int]
+    LIMITS_FIELD_NUMBER: _ClassVar[int]
     seq: int
     at_us: int
     submitted: _containers.RepeatedCompositeFieldContainer[JobSpec]
@@ -262,10 +282,60 @@ class FrameworkReport(_message.Message):
     given_up: _containers.RepeatedCompositeFieldContainer[GivenUp]
     switches: _containers.RepeatedCompositeFieldContainer[Switch]
     figures: _containers.ScalarMap[str, float]
-    def __init__(self, seq: _Optional[int] = ..., at_us: _Optional[int] = ..., submitted: _Optional[_Iterable[_Union[JobSpec, _Mapping]]] = ..., unplaced: _Optional[_Iterable[_Union[Unplaced, _Mapping]]] = ..., given_up: _Optional[_Iterable[_Union[GivenUp, _Mapping]]] = ..., switches: _Optional[_Iterable[_Union[Switch, _Mapping]]] = ..., figures: _Optional[_Mapping[str, float]] = ...) -> None: ...
+    released: _containers.RepeatedCompositeFieldContainer[Released]
+    waiting: _containers.RepeatedCompositeFieldContainer[WaitReason]
+    limits: _containers.RepeatedCompositeFieldContainer[Limit]
+    def __init__(self, seq: _Optional[int] = ..., at_us: _Optional[int] = ..., submitted: _Optional[_Iterable[_Union[JobSpec, _Mapping]]] = ..., unplaced: _Optional[_Iterable[_Union[Unplaced, _Mapping]]] = ..., given_up: _Optional[_Iterable[_Union[GivenUp, _Mapping]]] = ..., switches: _Optional[_Iterable[_Union[Switch, _Mapping]]] = ..., figures: _Optional[_Mapping[str, float]] = ..., released: _Optional[_Iterable[_Union[Released, _Mapping]]] = ..., waiting: _Optional[_Iterable[_Union[WaitReason, _Mapping]]] = ..., limits: _Optional[_Iterable[_Union[Limit, _Mapping]]] = ...) -> None: ...
+
+class Released(_message.Message):
+    __slots__ = ("name", "at_us")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    AT_US_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    at_us: int
+    def __init__(self, name: _Optional[str] = ..., at_us: _Optional[int] = ...) -> None: ...
+
+class WaitReason(_message.Message):
+    __slots__ = ("name", "code", "detail", "blockers", "behind")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    CODE_FIELD_NUMBER: _ClassVar[int]
+    DETAIL_FIELD_NUMBER: _ClassVar[int]
+    BLOCKERS_FIELD_NUMBER: _ClassVar[int]
+    BEHIND_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    code: str
+    detail: str
+    blockers: _containers.RepeatedScalarFieldContainer[str]
+    behind: str
+    def __init__(self, name: _Optional[str] = ..., code: _Optional[str] = ..., detail: _Optional[str] = ..., blockers: _Optional[_Iterable[str]] = ..., behind: _Optional[str] = ...) -> None: ...
+
+class Limit(_message.Message):
+    __slots__ = ("name", "most", "per", "users", "accounts", "qos_names", "partitions")
+    class MostEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: float
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[float] = ...) -> None: ...
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    MOST_FIELD_NUMBER: _ClassVar[int]
+    PER_FIELD_NUMBER: _ClassVar[int]
+    USERS_FIELD_NUMBER: _ClassVar[int]
+    ACCOUNTS_FIELD_NUMBER: _ClassVar[int]
+    QOS_NAMES_FIELD_NUMBER: _ClassVar[int]
+    PARTITIONS_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    most: _containers.ScalarMap[str, float]
+    per: str
+    users: _containers.RepeatedScalarFieldContainer[str]
+    accounts: _containers.RepeatedScalarFieldContainer[str]
+    qos_names: _containers.RepeatedScalarFieldContainer[str]
+    partitions: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, name: _Optional[str] = ..., most: _Optional[_Mapping[str, float]] = ..., per: _Optional[str] = ..., users: _Optional[_Iterable[str]] = ..., accounts: _Optional[_Iterable[str]] = ..., qos_names: _Optional[_Iterable[str]] = ..., partitions: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class JobSpec(_message.Message):
-    __slots__ = ("name", "kind", "count", "numbered", "cpus", "mem", "other", "gpus", "gpu_share", "gpu_models", "units", "one_unit_per_host", "shapes", "host", "partitions", "submit_us", "duration_us", "estimate_us", "class_to_duration", "watts", "class_to_watts", "exponent", "contention", "image", "cmd", "recorded_wait_us", "burst", "coupled", "parts", "group", "timed_out")
+    __slots__ = ("name", "kind", "count", "numbered", "cpus", "mem", "other", "gpus", "gpu_share", "gpu_models", "units", "one_unit_per_host", "shapes", "host", "partitions", "submit_us", "duration_us", "estimate_us", "class_to_duration", "watts", "class_to_watts", "exponent", "contention", "image", "cmd", "recorded_wait_us", "burst", "coupled", "parts", "group", "timed_out", "user", "account", "qos", "labels", "priority", "deadline_us", "after", "think_us", "checkpoint_us", "phases", "contention_by_kind")
     class OtherEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -287,6 +357,27 @@ class JobSpec(_message.Message):
         key: str
         value: int
         def __init__(self, key: _Optional[str] = ..., value: _Optional[int] = ...) -> None: ...
+    class LabelsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    class AfterEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    class ContentionByKindEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: float
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[float] = ...) -> None: ...
     NAME_FIELD_NUMBER: _ClassVar[int]
     KIND_FIELD_NUMBER: _ClassVar[int]
     COUNT_FIELD_NUMBER: _ClassVar[int]
@@ -318,6 +409,17 @@ class JobSpec(_message.Message):
     PARTS_FIELD_NUMBER: _ClassVar[int]
     GROUP_FIELD_NUMBER: _ClassVar[int]
     TIMED_OUT_FIELD_NUMBER: _ClassVar[int]
+    USER_FIELD_NUMBER: _ClassVar[int]
+    ACCOUNT_FIELD_NUMBER: _ClassVar[int]
+    QOS_FIELD_NUMBER: _ClassVar[int]
+    LABELS_FIELD_NUMBER: _ClassVar[int]
+    PRIORITY_FIELD_NUMBER: _ClassVar[int]
+    DEADLINE_US_FIELD_NUMBER: _ClassVar[int]
+    AFTER_FIELD_NUMBER: _ClassVar[int]
+    THINK_US_FIELD_NUMBER: _ClassVar[int]
+    CHECKPOINT_US_FIELD_NUMBER: _ClassVar[int]
+    PHASES_FIELD_NUMBER: _ClassVar[int]
+    CONTENTION_BY_KIND_FIELD_NUMBER: _ClassVar[int]
     name: str
     kind: str
     count: int
@@ -349,7 +451,18 @@ class JobSpec(_message.Message):
     parts: _containers.RepeatedCompositeFieldContainer[Part]
     group: str
     timed_out: bool
-    def __init__(self, name: _Optional[str] = ..., kind: _Optional[str] = ..., count: _Optional[int] = ..., numbered: _Optional[bool] = ..., cpus: _Optional[int] = ..., mem: _Optional[int] = ..., other: _Optional[_Mapping[str, int]] = ..., gpus: _Optional[int] = ..., gpu_share: _Optional[int] = ..., gpu_models: _Optional[_Iterable[str]] = ..., units: _Optional[int] = ..., one_unit_per_host: _Optional[bool] = ..., shapes: _Optional[_Iterable[_Union[Shape, _Mapping]]] = ..., host: _Optional[str] = ..., partitions: _Optional[_Iterable[str]] = ..., submit_us: _Optional[int] = ..., duration_us: _Optional[int] = ..., estimate_us: _Optional[int] = ..., class_to_duration: _Optional[_Mapping[str, int]] = ..., watts: _Optional[int] = ..., class_to_watts: _Optional[_Mapping[str, int]] = ..., exponent: _Optional[float] = ..., contention: _Optional[float] = ..., image: _Optional[str] = ..., cmd: _Optional[str] = ..., recorded_wait_us: _Optional[int] = ..., burst: _Optional[float] = ..., coupled: _Optional[bool] = ..., parts: _Optional[_Iterable[_Union[Part, _Mapping]]] = ..., group: _Optional[str] = ..., timed_out: _Optional[bool] = ...) -> None: ...
+    user: str
+    account: str
+    qos: str
+    labels: _containers.ScalarMap[str, str]
+    priority: float
+    deadline_us: int
+    after: _containers.ScalarMap[str, str]
+    think_us: int
+    checkpoint_us: int
+    phases: _containers.RepeatedCompositeFieldContainer[_common_pb2.Phase]
+    contention_by_kind: _containers.ScalarMap[str, float]
+    def __init__(self, name: _Optional[str] = ..., kind: _Optional[str] = ..., count: _Optional[int] = ..., numbered: _Optional[bool] = ..., cpus: _Optional[int] = ..., mem: _Optional[int] = ..., other: _Optional[_Mapping[str, int]] = ..., gpus: _Optional[int] = ..., gpu_share: _Optional[int] = ..., gpu_models: _Optional[_Iterable[str]] = ..., units: _Optional[int] = ..., one_unit_per_host: _Optional[bool] = ..., shapes: _Optional[_Iterable[_Union[Shape, _Mapping]]] = ..., host: _Optional[str] = ..., partitions: _Optional[_Iterable[str]] = ..., submit_us: _Optional[int] = ..., duration_us: _Optional[int] = ..., estimate_us: _Optional[int] = ..., class_to_duration: _Optional[_Mapping[str, int]] = ..., watts: _Optional[int] = ..., class_to_watts: _Optional[_Mapping[str, int]] = ..., exponent: _Optional[float] = ..., contention: _Optional[float] = ..., image: _Optional[str] = ..., cmd: _Optional[str] = ..., recorded_wait_us: _Optional[int] = ..., burst: _Optional[float] = ..., coupled: _Optional[bool] = ..., parts: _Optional[_Iterable[_Union[Part, _Mapping]]] = ..., group: _Optional[str] = ..., timed_out: _Optional[bool] = ..., user: _Optional[str] = ..., account: _Optional[str] = ..., qos: _Optional[str] = ..., labels: _Optional[_Mapping[str, str]] = ..., priority: _Optional[float] = ..., deadline_us: _Optional[int] = ..., after: _Optional[_Mapping[str, str]] = ..., think_us: _Optional[int] = ..., checkpoint_us: _Optional[int] = ..., phases: _Optional[_Iterable[_Union[_common_pb2.Phase, _Mapping]]] = ..., contention_by_kind: _Optional[_Mapping[str, float]] = ...) -> None: ...
 
 class Part(_message.Message):
     __slots__ = ("units", "cpus", "mem", "gpus", "duration_us")
@@ -604,20 +717,28 @@ class JobUpdates(_message.Message):
     def __init__(self, updates: _Optional[_Iterable[_Union[JobUpdate, _Mapping]]] = ...) -> None: ...
 
 class JobUpdate(_message.Message):
-    __slots__ = ("job", "attempt", "state", "reason", "ended_parts", "losses")
+    __slots__ = ("job", "attempt", "state", "reason", "ended_parts", "losses", "launched_us", "ended_us", "done", "progress")
     JOB_FIELD_NUMBER: _ClassVar[int]
     ATTEMPT_FIELD_NUMBER: _ClassVar[int]
     STATE_FIELD_NUMBER: _ClassVar[int]
     REASON_FIELD_NUMBER: _ClassVar[int]
     ENDED_PARTS_FIELD_NUMBER: _ClassVar[int]
     LOSSES_FIELD_NUMBER: _ClassVar[int]
+    LAUNCHED_US_FIELD_NUMBER: _ClassVar[int]
+    ENDED_US_FIELD_NUMBER: _ClassVar[int]
+    DONE_FIELD_NUMBER: _ClassVar[int]
+    PROGRESS_FIELD_NUMBER: _ClassVar[int]
     job: str
     attempt: int
     state: _common_pb2.State
     reason: str
     ended_parts: _containers.RepeatedScalarFieldContainer[int]
     losses: int
-    def __init__(self, job: _Optional[str] = ..., attempt: _Optional[int] = ..., state: _Optional[_Union[_common_pb2.State, str]] = ..., reason: _Optional[str] = ..., ended_parts: _Optional[_Iterable[int]] = ..., losses: _Optional[int] = ...) -> None: ...
+    launched_us: int
+    ended_us: int
+    done: float
+    progress: _common_pb2.Progress
+    def __init__(self, job: _Optional[str] = ..., attempt: _Optional[int] = ..., state: _Optional[_Union[_common_pb2.State, str]] = ..., reason: _Optional[str] = ..., ended_parts: _Optional[_Iterable[int]] = ..., losses: _Optional[int] = ..., launched_us: _Optional[int] = ..., ended_us: _Optional[int] = ..., done: _Optional[float] = ..., progress: _Optional[_Union[_common_pb2.Progress, _Mapping]] = ...) -> None: ...
 
 class AgentAdded(_message.Message):
     __slots__ = ("agent", "ready_us", "request")

@@ -51,7 +51,7 @@ def test_a_trace_saved_by_another_program_gives_the_same_summary(path):
 
 
 def test_a_newer_format_is_refused_by_name(path):
-    with pytest.raises(InputError, match=r"format version 7 .* is newer than version 2"):
+    with pytest.raises(InputError, match=r"format version 7 .* is newer than version 3"):
         rewrite(path, b'"format_version":1', b'"format_version":7').table("tasks")
 
 

@@ -129,7 +129,7 @@ async def test_another_protocol_version_is_refused_by_number(master):
     async with channels.dial((await master()).address, OPEN) as channel:
         for _ in range(40):  # the refusal races with the master's first heartbeat
             call = await say_once(channel, AGENTS, Register("old", [spec("old")]), version=99)
-            with pytest.raises(grpc.aio.AioRpcError, match="protocol version 3, and its peer 99"):
+            with pytest.raises(grpc.aio.AioRpcError, match="protocol version 4, and its peer 99"):
                 while await call.read():
                     pass
 

@@ -102,7 +102,7 @@ def test_tasks_name_those_beside_them_whether_wide_or_not(bench):
 
 def test_an_unfinished_run_of_format_1_is_not_continued(bench):
     bench.trace[0].format_version = 1
-    with pytest.raises(InputError, match="has format 1, and this Mesowatt continues only format 2"):
+    with pytest.raises(InputError, match="has format 1, and this Mesowatt continues only format 3"):
         Bench(bench.trace)
 
 

@@ -120,7 +120,9 @@ CASES = _cases()
 def trace_of(name):
     lines = []
     Simulation(CASES[name](), lines.extend).run()
-    lines[0].version = ""  # a release changes no decision
+    # Neither a release nor the reasons given for waiting change a decision.
+    lines[0].version, lines[0].format_version = "", 2
+    lines = [line for line in lines if type(line).__name__ != "JobWaiting"]
     return msgspec.json.Encoder().encode_lines(lines)
 
 

@@ -5,6 +5,7 @@ from enum import StrEnum
 from msgspec import Struct
 from msgspec.structs import replace
 
+from mesowatt_core.jobs import Phase
 from mesowatt_core.machine import Message
 from mesowatt_core.resources import Resources
 
@@ -18,6 +19,7 @@ class State(StrEnum):
     FINISHED = "finished"
     FAILED = "failed"
     KILLED = "killed"
+    PREEMPTED = "preempted"  # of an attempt, whose tasks are then killed
     LOST = "lost"
     DROPPED = "dropped"  # it never started, through no fault of the job
     ERROR = "error"  # the launch was invalid
@@ -39,6 +41,7 @@ class Task(Struct, gc=False):
     watts: int | None = None  # what it draws at full supply; None leaves that to the agent's model
     cores: tuple[int, ...] = ()  # where the policy names them
     more_hosts: tuple[str, ...] = ()
+    phases: tuple[Phase, ...] = ()  # they add up to `duration_us`, and `watts` is their peak
 
     def apart(self) -> list["Task"]:
         """One task for each of its hosts."""
@@ -65,6 +68,8 @@ class Launch(Struct, gc=False):
     coupled: bool = True
     due_us: int | None = None  # live: when the pass that made it could have been made, at the earliest
     group: str = ""  # neighbouring launches of one Accept that have the same group start together
+    checkpoint_us: int | None = None
+    contention_by_kind: dict[str, float] = {}
 
 
 class Acknowledge(Message):

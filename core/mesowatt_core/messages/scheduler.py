@@ -3,9 +3,10 @@
 from msgspec import Struct
 
 from mesowatt_core.cluster import AgentSpec, Elastic
-from mesowatt_core.jobs import JobSpec, Skipped
+from mesowatt_core.jobs import JobSpec, Limit, Skipped
 from mesowatt_core.machine import Message
 from mesowatt_core.messages.common import Launch, State, Task
+from mesowatt_core.progress import Progress
 from mesowatt_core.resources import Resources
 from mesowatt_core.units import FOREVER_US, SECOND_US
 
@@ -39,6 +40,7 @@ class Subscribe(Message):
     agents: list[AgentSpec] = []  # the cluster that its jobs were shaped for, if any
     record: str = ""  # JSON: its options and files, for the run folder
     remembers_offers: bool = False  # with `whole_pool`: it understands Offers that have a `turn`
+    watching: bool = False  # its policy may read power and progress, so it is told of each change
 
 
 class Accept(Message):
@@ -90,6 +92,8 @@ class Kill(Message):
     job: str
     attempt: int
     lost: bool = False  # it is given up because an agent was unreachable
+    requeue: bool = False  # it is pre-empted, and the job waits again
+    by: str = ""  # the job that it makes room for
 
 
 class Reconcile(Message):
@@ -131,6 +135,23 @@ class Switch(Struct, gc=False):
     window: int | None = None
 
 
+class WaitReason(Struct, gc=False):
+    """See the trace's job_waiting."""
+
+    name: str
+    code: str
+    detail: str = ""
+    blockers: tuple[str, ...] = ()
+    behind: str = ""
+
+
+class Released(Struct, gc=False):
+    """An entry whose dependencies are met."""
+
+    name: str
+    at_us: int
+
+
 class FrameworkReport(Message):
     """Numbered, and sent again until it is acknowledged."""
 
@@ -141,6 +162,9 @@ class FrameworkReport(Message):
     given_up: list[GivenUp] = []
     switches: list[Switch] = []
     figures: dict[str, float] = {}
+    released: list[Released] = []
+    waiting: list[WaitReason] = []
+    limits: list[Limit] = []
 
 
 class SamplesHeard(Message):
@@ -177,6 +201,10 @@ class JobUpdate(Struct, gc=False):
     reason: str = ""
     ended_parts: tuple[int, ...] = ()  # the tasks that have ended while the others go on
     losses: int = 0  # how many of its attempts were lost
+    launched_us: int = 0  # these two: of an attempt that has ended
+    ended_us: int = 0
+    done: float = 0.0  # the share of the job's work that its checkpoints hold
+    progress: Progress | None = None  # of a live attempt, for a framework that is watching
 
 
 class LiveJob(Struct, gc=False):

@@ -23,6 +23,8 @@ class Policy:
     monotone: ClassVar[bool] = False
     """Whether an offer that it left unused stays useless until it grows or a job arrives."""
 
+    _gates: Sequence[object] = ()  # from the spec's `gate=`
+
     def rehearse(self, agents: Sequence[AgentSpec], view: View) -> None:
         """Called before the run's clock starts, for slow work. The pool is empty, and so may `agents` be."""
 

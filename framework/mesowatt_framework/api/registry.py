@@ -1,7 +1,8 @@
-"""Names for policies, placements, priorities and cappers, and how a `NAME:key=value` spec becomes an object."""
+"""Names for policies, placements, priorities, gates and cappers, and how a `NAME:key=value` spec becomes an object."""
 
 import dataclasses
 import inspect
+import re
 from collections.abc import Callable, Mapping
 from importlib import import_module
 from typing import Any, NamedTuple, NewType, TypeVar, get_args, get_type_hints
@@ -31,7 +32,7 @@ _VARIANTS = {  # Elektron's names for what are options here
 
 
 class Registered(NamedTuple):
-    kind: str  # policy, queue, placement, priority or capper
+    kind: str  # policy, queue, placement, priority, gate or capper
     names: tuple[str, ...]
     maker: Any
 
@@ -56,6 +57,7 @@ class Registered(NamedTuple):
 
 _PLAIN = (int, float, str, bool, "int", "float", "str", "bool")
 _VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
+_GATE = inspect.Parameter("gate", inspect.Parameter.KEYWORD_ONLY, default="")
 _registered: dict[tuple[str, str], Registered] = {}
 
 
@@ -68,7 +70,7 @@ def register(name: str, *aliases: str) -> Callable[[Class], Class]:
         kind = getattr(maker, "KIND", None)
         if kind is None:
             raise InputError(
-                f"{name!r} must extend Policy, OfferPolicy, QueuePolicy, Placement, Priority or Capper"
+                f"{name!r} must extend Policy, OfferPolicy, QueuePolicy, Placement, Priority, Gate or Capper"
             )
         maker._summary = maker.__doc__  # type: ignore[attr-defined]  # a dataclass would invent one
         if "__init__" not in vars(maker) and vars(maker).get("__annotations__"):
@@ -122,6 +124,20 @@ def build_policy(spec: str, readers: Readers | None = None) -> Policy:
     return policy
 
 
+def is_watching(policy: Policy) -> bool:
+    """Whether some part of it may read power or progress, which the master must then keep it told of.
+
+    That costs time, so a built-in is spared unless it says `watches = True`. A user's class need say nothing.
+    """
+    parts = [policy, *policy._gates, *(part for part in vars(policy).values() if hasattr(part, "KIND"))]
+    return any(
+        not _is_built_in(type(part))
+        or getattr(part, "watches", False)
+        or (part is not policy and isinstance(part, Policy) and is_watching(part))
+        for part in parts
+    )
+
+
 def build_capper(spec: str, readers: Readers | None = None) -> Any:
     name, _, options = spec.partition(":")
     return _build(spec, [_look_up("capper", name)], options, readers or {})[0]
@@ -134,11 +150,18 @@ def _build_priority(spec: str, readers: Readers) -> Any:
     return None if found.names[0] == "arrival" else priority
 
 
+def _build_gate(spec: str, readers: Readers) -> Any:
+    name, _, options = spec.partition(":")
+    return _build(spec, [_look_up("gate", name)], options, readers)[0]
+
+
 def _build(spec: str, parts: list[Registered], options: str, readers: Readers) -> list[Any]:
     what = f"{_family(parts[0].kind)} {spec!r}"
     readers = {**readers, Policy: lambda inner: build_policy(inner, readers)}
     try:
-        given = _parse(options, {name: each for part in parts for name, each in part.options.items()})
+        known = {name: each for part in parts for name, each in part.options.items()}
+        takes_gates = _family(parts[0].kind) == "policy" and "gate" not in known
+        given = _parse(options, known | ({"gate": _GATE} if takes_gates else {}))
         built = []
         for part in parts:
             values = _typed(part, given, readers)
@@ -149,6 +172,8 @@ def _build(spec: str, parts: list[Registered], options: str, readers: Readers) -
                 if not any("priority" in each.own_options for each in parts):  # as a placement may have
                     name = given.get("priority", name)
                 built[-1]._sorted_by = _build_priority(name, readers)
+        if takes_gates and "gate" in given:  # several are joined by +, which may also stand in a number
+            built[0]._gates = [_build_gate(each, readers) for each in re.split(r"\+(?!\d)", given["gate"])]
     except InputError as error:
         raise InputError(f"{what}: {error}") from None
     return built

@@ -78,6 +78,11 @@ def task_holding(need: Resources, job: JobSpec, host: Host, units: int, cores: t
     return Task(host.name, need, duration_us, units, watts, cores)
 
 
+def resumed(task: Task, done: float) -> Task:
+    """The task of a job that goes on from a checkpoint, with that share of its work behind it."""
+    return replace(task, duration_us=round(task.duration_us * (1 - done)))
+
+
 def _watts_used(held: Resources, cpus: int, host: Host) -> int | None:
     """CPUs that a task holds and does not use draw nothing. Curves and sockets do not add up by task."""
     adds_up = held.cpus == host.total.cpus or not (host.spec.power_curve or host.spec.device_power)

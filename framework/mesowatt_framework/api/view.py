@@ -1,6 +1,6 @@
 """What a policy sees in a pass, and what it can ask for."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from math import isfinite
 from random import Random
 from typing import Protocol
@@ -9,17 +9,18 @@ from msgspec import Struct
 
 from mesowatt_core.cluster import Elastic, InstanceType
 from mesowatt_core.errors import PolicyError
-from mesowatt_core.jobs import JobSpec
+from mesowatt_core.jobs import JobSpec, Limit
 from mesowatt_core.machine import Message
 from mesowatt_core.messages.common import Launch
 from mesowatt_core.messages.scheduler import Kill, RequestInstance, Switch
-from mesowatt_framework.api.tasks import runs_in, task_holding, task_on
+from mesowatt_framework.api.tasks import resumed, runs_in, task_holding, task_on
 from mesowatt_framework.state.feasibility import Feasibility, in_shape
 from mesowatt_framework.state.host import Host, Plan, Run, RunningJob, Slot
 from mesowatt_framework.state.jobs import JobTable
 from mesowatt_framework.state.joint import Joint
 from mesowatt_framework.state.pool import Pool, SubPool
 from mesowatt_framework.state.queue import Entry, Queue
+from mesowatt_framework.state.reasons import Reason
 
 _NO_RUNS: tuple[None, list[Run]] = (None, [])
 
@@ -37,6 +38,8 @@ class Decisions(Struct, gc=False):
 
 class Scheduler(Protocol):
     """A `Policy`, as far as a view needs to know it."""
+
+    _gates: Sequence[object]
 
     def _attach_to(self, view: "View") -> None: ...
     def _run_pass(self, view: "View") -> None: ...
@@ -61,6 +64,7 @@ class View:
         self.queue = job_table.queue
         self.pool = pool
         self.running = job_table.running  # by name, in launch order
+        self.held: Mapping[Entry, Reason] = job_table.held  # by gates and dependencies, so not in `queue`
         self.workload_as_read = workload_as_read  # before --fill
         self.elastic: Elastic | None = None
         self.random = random  # seeded by --seed
@@ -97,7 +101,8 @@ class View:
         """
         job = entry.job if shape is None else in_shape(entry.job, entry.job.shapes[shape])
         if not entry.pending:
-            raise PolicyError(f"asked to launch {job.name!r}, which has no job waiting")
+            cause = "is held back" if entry.held else "has no job waiting"
+            raise PolicyError(f"asked to launch {job.name!r}, which {cause}")
         if self.pool.rules.joint and (job.parts or job.group):
             if not (plan := self.pool.rules.joint.plan(job)):
                 raise PolicyError(f"asked to launch {entry.next_name!r}, but not all of its parts fit")
@@ -142,6 +147,8 @@ class View:
     ) -> RunningJob:
         running = self._job_table.start(entry, self.now_us)
         decisions, pool = self.decisions, self.pool
+        if running.done:
+            runs = [(resumed(task, running.done), hosts) for task, hosts in runs]
         tasks, used, first_id = [], decisions.used, running.first_task_id
         for task, hosts in runs:
             tasks.append(task)
@@ -158,9 +165,14 @@ class View:
             running.name, job.kind, tasks, running.attempt, job.submit_us,
             job.exponent, job.contention, job.burst, job.image, job.cmd, shape, str(label), job.coupled,
         )  # fmt: skip
-        if job.group:
-            launch.group = job.group
+        if job.group or job.checkpoint_us is not None or job.contention_by_kind:
+            launch.group, launch.checkpoint_us = job.group, job.checkpoint_us
+            launch.contention_by_kind = job.contention_by_kind
         decisions.launches.append(launch)
+        if self._job_table.gated:
+            self._job_table.keeper.on_start(running)
+            for held in self._job_table.keeper.after_launch(running):
+                self._tell_subviews(held)
         if self.subviews:
             self._tell_subviews(entry)
         return running
@@ -174,14 +186,47 @@ class View:
         self.decisions.refused[host] = round(for_us)
 
     def give_up(self, entry: Entry, reason: str) -> None:
-        """Declare the entry's waiting jobs unplaced."""
-        if entry.pending:
-            self._job_table.unplace(entry, str(reason))
+        """Declare the entry's waiting or held jobs unplaced."""
+        if entry.pending or entry.held:
+            self._job_table.unplace(entry, str(reason), self.now_us)
             self._tell_subviews(entry)
 
     def kill(self, job: RunningJob) -> None:
         """Stop a job, which then counts as failed."""
         self.decisions.calls.append(Kill(job.name, job.attempt))
+
+    def preempt(self, job: RunningJob, by: Entry | None = None) -> None:
+        """Stop a job, and the rest of its group, to make room for `by`.
+
+        In a later pass its resources are on offer and it waits again, with its checkpointed work and all its retries.
+        """
+        if not isinstance(job, RunningJob):
+            raise PolicyError(f"asked to pre-empt {job!r}: give one of view.running.values()")
+        running, group = self._job_table.running, job.entry.job.group
+        for each in (
+            [other for other in running.values() if other.entry.job.group == group] if group else [job]
+        ):
+            if running.get(each.name) is each and not each.preempting:
+                each.preempting = True
+                self.decisions.calls.append(
+                    Kill(each.name, each.attempt, False, True, by.next_name if by else "")
+                )
+
+    def add_gate(self, gate: object) -> None:
+        """Have a `Gate` hold jobs back. Call it in `prepare`."""
+        self._job_table.keeper.add(gate)
+        self._job_table.gated = True
+
+    def note_waiting(self, entry: Entry, reason: Reason | None) -> None:
+        """Tell the trace why the entry's jobs wait, until they start or it is told otherwise."""
+        if not (reason is None or isinstance(reason, Reason)):
+            raise PolicyError(f"asked to note {reason!r} as why a job waits: give a Reason, or None")
+        if (entry := self._job_table.queue.entries[entry.index]).pending:
+            self._job_table.reasons.changed[entry] = reason
+
+    def record_limit(self, limit: Limit) -> None:
+        """Tell the trace of a limit that the policy keeps, so that `mesowatt check` holds it to that."""
+        self._job_table.report.limits.append(limit)
 
     def wake_at(self, time_us: float) -> None:
         """Ask for a pass at a later time."""
@@ -232,7 +277,11 @@ class View:
     def expects_news(self) -> bool:
         """Whether a job has yet to arrive, or a running one to end."""
         table = self._job_table
-        return table.next_arrival_us is not None or len(table.running) > table.endless
+        return (
+            table.next_arrival_us is not None
+            or len(table.running) > table.endless
+            or any(reason.until_us is not None for reason in table.held.values())
+        )
 
     def _tell_subviews(self, entry: Entry) -> None:
         for part in self.subviews:
@@ -274,6 +323,8 @@ class Subview(View):
         self._shown: list[Entry] = []  # these two: since the inner policy's last pass
         self._ended: list[RunningJob] = []
         self._given_up: set[Entry] = set()
+        for gate in policy._gates:
+            whole.add_gate(gate)
         policy._attach_to(self)
 
     def could_hold(self, job: JobSpec) -> bool:

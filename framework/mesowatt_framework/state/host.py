@@ -13,7 +13,7 @@ from msgspec import Struct
 from mesowatt_core.cluster import AgentSpec
 from mesowatt_core.ids import later_task_id
 from mesowatt_core.jobs import JobSpec
-from mesowatt_core.messages.common import Task
+from mesowatt_core.messages.common import State, Task
 from mesowatt_core.resources import NOTHING, Resources, Scalars
 from mesowatt_core.units import MILLI, show_milli
 from mesowatt_framework.state.queue import Entry
@@ -278,7 +278,7 @@ class Slot(NamedTuple):
 
 
 class RunningJob(Struct, eq=False):
-    """A job that has been launched and has not ended."""
+    """An attempt at a job, from its launch. In `view.ended` it has an `outcome`."""
 
     name: str
     entry: Entry
@@ -287,6 +287,11 @@ class RunningJob(Struct, eq=False):
     first_task_id: str
     size: int = 0  # how many of its tasks have not ended
     whole: list[Run] | None = None  # its runs, while it has all the tasks that it was launched with
+    outcome: State | None = None  # finished, failed, killed, preempted, lost, dropped or unplaced
+    requeued: bool = False  # the job waits again
+    ended_us: int | None = None
+    preempting: bool = False  # `view.preempt` has been called, and its resources are soon free
+    done: float = 0.0  # the share of the job's work that earlier attempts left in checkpoints
     _parts: dict[int, tuple[Host, Task]] | None = None  # these two are worked out if they are needed
     _numbers: dict[Host, int] | None = None
 

@@ -1,7 +1,21 @@
-"""Where each of a framework's jobs is: still to come, waiting, running or over."""
+"""The life cycle of a framework's jobs.
+
+    future   -- its submit time ------------------------------------------> waiting
+    waiting  -- a dependency is unmet, or a gate holds it ----------------> held
+    held     -- they are met, and no gate holds it -----------------------> waiting
+    waiting  -- the policy launches it -----------------------------------> running
+    running  -- it is pre-empted or dropped, or lost with a retry left ---> waiting
+    running  -- it finishes or fails, is killed, or lost with none left --> ended
+    waiting, held -- it can never run ------------------------------------> ended (unplaced)
+
+The jobs of one entry that have not started are future, waiting or held together. A job that comes to be waiting is
+shown to the gates (`runtime/gates.py`) before any policy sees it. One that waits again keeps its place in the
+queue's order, and the work that its checkpoints hold.
+"""
 
 from collections.abc import Sequence
 from operator import itemgetter
+from typing import Any, Protocol
 
 from mesowatt_core.errors import InputError
 from mesowatt_core.ids import escape, first_task_id
@@ -9,11 +23,22 @@ from mesowatt_core.jobs import JobSpec
 from mesowatt_core.messages.common import FINISHED, RUNNING, STAGING, State
 from mesowatt_core.messages.scheduler import FrameworkReport, GivenUp, JobUpdate, Subscribed, Unplaced
 from mesowatt_core.units import FOREVER_US
+from mesowatt_framework.state.dependencies import Dependencies
 from mesowatt_framework.state.host import RunningJob
 from mesowatt_framework.state.pool import Pool
 from mesowatt_framework.state.queue import Entry, Queue
+from mesowatt_framework.state.reasons import Reason, Reasons
 
 _LIVE = (STAGING, RUNNING, State.UNREACHABLE)
+
+
+class Keeper(Protocol):
+    """What asks the gates: `runtime.gates.Gatekeeper`."""
+
+    def add(self, gate: Any) -> None: ...
+    def on_start(self, job: RunningJob) -> None: ...
+    def on_end(self, job: RunningJob) -> None: ...
+    def after_launch(self, job: RunningJob) -> list[Entry]: ...
 
 
 class JobTable:
@@ -23,6 +48,12 @@ class JobTable:
         self.queue = Queue(jobs, watts_as_resource)
         self.running: dict[str, RunningJob] = {}
         self.endless = 0  # how many of those never end
+        self.held: dict[Entry, Reason] = {}
+        self.reasons = Reasons()
+        self.dependencies = Dependencies(self.queue.entries) if any(job.after for job in jobs) else None
+        self.keeper: Keeper  # set by the framework
+        self.gated = self.dependencies is not None  # whether the keeper has anything to do
+        self.done: dict[str, float] = {}  # by job that waits again: the share of its work that is safe
         self.arrived: list[Entry] = []  # these two: since the policy's last pass
         self.ended: list[RunningJob] = []
         self.unsent: FrameworkReport | None = None
@@ -38,6 +69,25 @@ class JobTable:
     def waiting_with(self, job: JobSpec) -> list[JobSpec]:
         members = self.groups.get(job.group)
         return [other.job for other in members[1:]] if members and members[0].job.name == job.name else []
+
+    def first_of_group(self, entry: Entry) -> Entry:
+        return self.groups.get(entry.job.group, [entry])[0]
+
+    def hold(self, entry: Entry, reason: Reason) -> None:
+        entry.held = True
+        self.held[entry] = self.reasons.changed[entry] = reason
+        self.queue.hide(entry)
+
+    def release(self, entry: Entry) -> None:
+        self._unhold(entry)
+        self.reasons.changed[entry] = None
+        self.queue.unsorted = True
+        if self._admit(entry).pending:
+            self.arrived.append(entry)
+
+    def _unhold(self, entry: Entry) -> None:
+        entry.held = False
+        self.held.pop(entry, None)
 
     def _admit(self, entry: Entry) -> Entry:
         """Returns the entry that stands for it in the queue."""
@@ -75,12 +125,22 @@ class JobTable:
 
     def start(self, entry: Entry, now_us: int) -> RunningJob:
         name = self.queue.take(entry)
-        return self._track(name, entry, self._attempts.pop(name, 0) + 1 if self._attempts else 1, now_us)
+        if not entry.pending and (entry in self.reasons.told or self.reasons.changed):
+            self.reasons.forget(entry)
+        if not self._attempts:
+            return self._track(name, entry, 1, now_us)
+        job = self._track(name, entry, self._attempts.pop(name, 0) + 1, now_us)
+        job.done = self.done.pop(name, 0.0)
+        return job
 
-    def unplace(self, entry: Entry, reason: str) -> None:
+    def unplace(self, entry: Entry, reason: str, now_us: int) -> None:
         for other in self.groups.pop(entry.job.group, [])[1:]:
-            self.unplace(other, f"it starts with {entry.job.name!r}, which is unplaced")
+            self.unplace(other, f"it starts with {entry.job.name!r}, which is unplaced", now_us)
         job, again, up_to = entry.job, entry.again, entry.next_number
+        self._unhold(entry)
+        self.reasons.forget(entry)
+        if self.dependencies:
+            self.dependencies.note_over(entry, len(again) + up_to, "is unplaced", now_us)
         if not job.numbered:
             again, up_to = (job.name,), 0
         self.report.unplaced.append(Unplaced(job.name, reason, again, up_to))
@@ -96,9 +156,17 @@ class JobTable:
         if job.entry.job.duration_us == FOREVER_US:
             self.endless -= 1
         job.end()
+        job.outcome, job.ended_us = state, update.ended_us or job.launched_us
         self.ended.append(job)
-        if state is FINISHED or state is State.FAILED:
-            return
+        if state is not FINISHED and state is not State.FAILED:
+            self._requeue_or_give_up(job, update)
+        if self.gated:
+            self.keeper.on_end(job)
+            if self.dependencies and not job.requeued:
+                self.dependencies.note_over(job.entry, 1, _fault_of(job), update.ended_us)
+
+    def _requeue_or_give_up(self, job: RunningJob, update: JobUpdate) -> None:
+        state = update.state
         if state is State.UNPLACED:
             self.report.unplaced.append(Unplaced(job.entry.job.name, update.reason, (job.name,)))
         elif state is State.KILLED:
@@ -107,11 +175,15 @@ class JobTable:
             reason = f"{update.reason}, and --retries {self._retries} allows no further attempt"
             self.report.given_up.append(GivenUp(job.name, reason))
         else:
+            job.requeued = True
             self._attempts[job.name] = job.attempt
+            if done := max(job.done, update.done):
+                self.done[job.name] = done
+            self.queue.unsorted |= state is State.PREEMPTED
             self.queue.put_back(job.entry, job.name, hidden=bool(job.entry.job.group))
             self.arrived.append(self._admit(job.entry))
 
-    def catch_up(self, told: Subscribed, pool: Pool) -> list[JobUpdate]:
+    def catch_up(self, told: Subscribed, pool: Pool, now_us: int) -> list[JobUpdate]:
         """Take in what the master knows, after a restart or a lost stream. Returns the updates to apply."""
         by_name = (
             {entry.job.name: entry for entry in self.queue.entries} if told.jobs or told.unplaced else {}
@@ -124,14 +196,24 @@ class JobTable:
             if entry := claimed.get(update.job):
                 self._attempts.pop(update.job, None)
                 found = live.get(update.job)
-                job = self._track(update.job, entry, update.attempt, found.launched_us if found else 0)
+                job = self._track(update.job, entry, update.attempt, (found or update).launched_us)
+                job.done = max(self.done.pop(update.job, 0.0), update.done)
                 for part, task in enumerate(found.tasks if found else ()):
                     if task.host in pool.hosts:
                         job.add_part(part, pool.hosts[task.host], task)
                         pool.rules.wide |= part > 0
+                if self.gated:
+                    self.keeper.on_start(job)
         for unplaced in told.unplaced:
             if unplaced.up_to:
-                self.queue.drop_numbers(self._find(f"{unplaced.name}-1", by_name)[0])
+                entry = self._find(f"{unplaced.name}-1", by_name)[0]
+                if self.dependencies:
+                    self.dependencies.note_over(entry, entry.next_number, "is unplaced", now_us)
+                self.queue.drop_numbers(entry)
+        for entry in [entry for entry in self.held if not (entry.next_number or entry.again)]:
+            self._unhold(entry)
+        for job in self.running.values():
+            job.preempting = False  # the request may have gone with the stream
         heard = {update.job: update.attempt for update in told.jobs}
         unheard = [job for job in self.running.values() if heard.get(job.name) != job.attempt]
         reason = "the launch did not reach the master"
@@ -170,3 +252,10 @@ class JobTable:
         if entry.job.duration_us == FOREVER_US:
             self.endless += 1
         return job
+
+
+def _fault_of(job: RunningJob) -> str:
+    """What a child is told of a parent's job that is over. Empty if it was ok."""
+    if job.outcome is FINISHED:
+        return "ran out of time" if job.entry.job.timed_out else ""
+    return "is unplaced" if job.outcome is State.UNPLACED else "failed"

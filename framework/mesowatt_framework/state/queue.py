@@ -32,7 +32,7 @@ def estimate_us(job: JobSpec) -> int:
 class Entry:
     """A workload entry, and which of its jobs are still to be launched."""
 
-    __slots__ = ("again", "arrival", "index", "job", "next_number", "pending", "position")
+    __slots__ = ("again", "arrival", "held", "index", "job", "next_number", "pending", "position")
 
     def __init__(self, job: JobSpec, index: int) -> None:
         self.job = job
@@ -40,6 +40,7 @@ class Entry:
         self.arrival = 0  # its place by submit time, ties in the workload's order
         self.position: Any = 0  # good only for comparing: the lowest is first in the queue
         self.pending = 0  # how many of its jobs wait now
+        self.held = False  # by a gate or a dependency; none of its jobs is pending meanwhile
         self.next_number = job.count  # the jobs from this number down to 1 were never launched
         self.again: tuple[str, ...] = ()  # jobs that came back, and go first
 
@@ -112,6 +113,7 @@ class Queue:
         for arrival, entry in enumerate(self.by_arrival):
             entry.arrival = entry.position = arrival
         self.keyed = False  # whether positions come from keys, so that an arrival may go anywhere
+        self.unsorted = False  # whether entries have joined out of turn: let through, or pre-empted
         self.version = 0  # rises whenever the waiting entries get new positions
         self.size = 0  # the same as `len`, and quicker
         self._watts_as_resource = watts_as_resource
@@ -119,7 +121,10 @@ class Queue:
         self._orders: list[ref[Order]] = []  # weak, so that one which a policy drops costs nothing more
 
     def __iter__(self) -> Iterator[Entry]:
-        return iter(sorted(self._waiting, key=position_of) if self.keyed else list(self._waiting))
+        waiting = (
+            sorted(self._waiting, key=position_of) if self.keyed or self.unsorted else list(self._waiting)
+        )
+        return filter(_is_pending, waiting)  # a launch may make a gate hold those further on
 
     def __len__(self) -> int:
         return self.size
@@ -193,6 +198,9 @@ class Queue:
         entry.again += (name,)
         if not hidden:
             self.admit(entry)
+
+    def hide(self, entry: Entry) -> None:
+        self._set_pending(entry, 0)
 
     def drop_numbers(self, entry: Entry) -> None:
         entry.next_number = 0

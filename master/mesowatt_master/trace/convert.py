@@ -129,6 +129,17 @@ def submitted_line(t: float, framework: str, job: JobSpec) -> events.JobsSubmitt
         job.group,
         job.timed_out,
     )
+    line.user, line.account, line.qos = job.user, job.account, job.qos
+    if (
+        job.labels
+        or job.priority
+        or job.after
+        or job.deadline_us is not None
+        or job.checkpoint_us is not None
+    ):
+        line.labels, line.priority, line.after = job.labels, job.priority or events.ZERO, job.after
+        line.deadline, line.checkpoint = _seconds(job.deadline_us), _seconds(job.checkpoint_us)
+        line.think_time = job.think_us / SECOND_US or events.ZERO
     return _with_parts(line, job) if job.parts else line
 
 

@@ -208,6 +208,14 @@ class Replay:
         framework.submitted += line.count
 
     @_apply.register
+    def _(self, line: events.JobsReleased) -> None:
+        self._master.frameworks[line.framework].released.add(line.name)
+
+    @_apply.register
+    def _(self, line: events.LimitSet) -> None:
+        self._master.frameworks[line.framework].limits.add(line.name)
+
+    @_apply.register
     def _(self, line: events.JobsUnplaced) -> None:
         note_unplaced(self._master.frameworks[line.framework], line)
 
