@@ -24,7 +24,7 @@ _read_gpus = v.count_of(0, limits.GPUS).read
 def read_workload(source: Source) -> Workload:
     log = Log(source)
     unscheduled = 0
-    for row in read_table(source, dict.fromkeys((*_POD, "gpu_spec", *_TIMES), ()), _POD):
+    for row in read_table(source, dict.fromkeys((*_POD, "gpu_spec", "qos", *_TIMES), ()), _POD):
         with row.blamed():
             pod = _timed(_read_pod(row), row)
         unscheduled += "scheduled_time" in row.table.columns and pod.recorded_wait_us is None
@@ -76,6 +76,7 @@ def _read_pod(row: Row) -> JobSpec:
         mem=row.checked("memory_mib", v.amount),
         gpus=gpus,
         gpu_share=share,
+        qos=row.text("qos"),
         # Order and repeats stay, because fragmentation classes compare the list as text.
         gpu_models=tuple(filter(None, map(str.strip, row.text("gpu_spec").split("|")))),
     )

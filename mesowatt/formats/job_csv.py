@@ -11,7 +11,7 @@ from mesowatt_core.jobs import Workload
 from mesowatt_core.units import MILLI
 
 _REQUIRED = ("job_id", "num_cores", "max_mem_gb", "num_hosts", "submit_time", "start_time", "finish_time")
-_OPTIONAL = ("eligible_time", "ineligible_pend_time", "run_time", "queue")
+_OPTIONAL = ("eligible_time", "ineligible_pend_time", "run_time", "queue", "project", "user")
 _DATES = ("submit_time", "eligible_time", "start_time", "finish_time")
 
 
@@ -53,7 +53,15 @@ def _read_row(row: Row) -> Accounted | str:
         hosts=hosts or 1,
         mem_mib=mem / MILLI,
         queue=row.text("queue"),
+        user=_name(row, "user"),
+        account=_name(row, "project"),
+        qos=_name(row, "queue"),
     )
+
+
+def _name(row: Row, column: str) -> str:
+    """The converters write an absent one as None."""
+    return "" if row.text(column) == "None" else row.text(column)
 
 
 def _arrival_s(row: Row) -> float | None:

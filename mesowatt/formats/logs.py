@@ -124,6 +124,12 @@ class Accounted(NamedTuple):
     state: str = ""
     group: str = ""
     released: tuple["Accounted", ...] = ()  # further hosts, each until its own `run_s`
+    user: str = ""
+    account: str = ""
+    qos: str = ""
+    priority: float = 0
+    labels: tuple[tuple[str, str], ...] = ()
+    deadline_s: float | None = None
 
 
 class AccountedWorkload(Workload, frozen=True, kw_only=True):
@@ -236,6 +242,12 @@ def _divided(record: Accounted, epoch_s: float) -> JobSpec:
         coupled=not record.released,
         timed_out=record.state == "TIMEOUT",
         partitions=record.partitions,
+        user=record.user,
+        account=record.account,
+        qos=record.qos,
+        priority=float(record.priority),
+        labels=dict(record.labels),
+        deadline_us=None if record.deadline_s is None else _micros(max(0, record.deadline_s - epoch_s)),
         submit_us=_micros(record.arrival_s - epoch_s),
         duration_us=_micros(record.run_s),
         # A job may overrun its limit by a grace period, but a reservation must not end before it does.

@@ -6,6 +6,9 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from mesowatt.formats import limits
+from mesowatt.formats import values as v
+from mesowatt.formats.attempts import preempts, with_attempts_joined
+from mesowatt.formats.dependencies import check_dependencies, without_absent_parents
 from mesowatt.formats.logs import AccountedWorkload, summed
 from mesowatt.formats.slurm_others import SACCT
 from mesowatt.formats.uneven import Nodes
@@ -24,9 +27,14 @@ Place = tuple[float, float]
 
 def reshape(workload: Workload, cluster: Cluster, options: Options) -> Workload:
     """Apply `--window`, then `--jobs`, then `--arrival-scale`. Jobs stay in the file's order."""
+    if workload.format == "sacct" and preempts(options.policy):
+        workload = with_attempts_joined(workload)
     jobs: Sequence[JobSpec] = workload.jobs
     notes = workload.notes
     source = workload.sources[0] if workload.sources else "workload"
+    with v.in_file(source):
+        check_dependencies(jobs)  # a workload that was built in Python has met no reader
+    notes += _unmet_kinds(jobs)
     if options.window is not None:
         jobs, span = _in_window(jobs, options.window)
         workload = _dropped_within(workload, *span)
@@ -35,6 +43,10 @@ def reshape(workload: Workload, cluster: Cluster, options: Options) -> Workload:
         workload = _dropped_within(
             workload, _place(workload, first, -math.inf), _place(workload, last, math.inf)
         )
+    if len(jobs) < len(workload.jobs):
+        jobs, freed = without_absent_parents(jobs)
+        if freed:
+            notes += (f"jobs that do not wait for a parent, as --window or --jobs leaves it out: {freed:,}",)
     if options.arrival_scale != 1:
         jobs = _rescaled(jobs, options.arrival_scale)
     if workload.format == "swf" and cluster.cpus_per_swf_processor != 1:
@@ -58,6 +70,13 @@ def reshape(workload: Workload, cluster: Cluster, options: Options) -> Workload:
             f"of {limits.JOBS_WITHOUT_UNTIL:,} for a whole run; lower inst, or stop the run with --until"
         )
     return replace(workload, jobs=tuple(jobs), notes=notes, dropped=())
+
+
+def _unmet_kinds(jobs: Sequence[JobSpec]) -> tuple[str, ...]:
+    """They are no error, since the neighbours may be another framework's."""
+    named = {kind for job in jobs if job.contention_by_kind for kind in job.contention_by_kind}
+    unknown = sorted(named - {job.kind or job.name for job in jobs}) if named else []
+    return (f"contention names kinds that no job of its workload has: {v.shown(unknown)}",) * bool(unknown)
 
 
 def _has_memory(cluster: Cluster) -> bool:
@@ -149,4 +168,11 @@ def _rescaled(jobs: Sequence[JobSpec], scale: float) -> list[JobSpec]:
         raise InputError(f"--arrival-scale: must be a number of 0 or more, not {scale}")
     if max(job.submit_us for job in jobs) * scale > limits.SECONDS * SECOND_US:
         raise InputError(f"--arrival-scale {scale}: puts arrivals past the limit of {limits.SECONDS:,} s")
-    return [replace(job, submit_us=round(job.submit_us * scale)) for job in jobs]
+    return [_moved(job, round(job.submit_us * scale)) for job in jobs]
+
+
+def _moved(job: JobSpec, submit_us: int) -> JobSpec:
+    """It has as long until its deadline as before."""
+    if job.deadline_us is None:
+        return replace(job, submit_us=submit_us)
+    return replace(job, submit_us=submit_us, deadline_us=max(0, job.deadline_us + submit_us - job.submit_us))

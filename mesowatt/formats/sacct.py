@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import cache, lru_cache, partial
 from unicodedata import normalize
 
-from mesowatt.formats import limits, sacct_history, zones
+from mesowatt.formats import limits, sacct_history, sacct_owners, zones
 from mesowatt.formats import values as v
 from mesowatt.formats.files import Source
 from mesowatt.formats.logs import Accounted, AccountingLog, in_order
@@ -29,6 +29,7 @@ _COLUMNS: Columns = {
     **dict.fromkeys(("State", *DATES, "Suspended", "Timelimit", "TimelimitRaw", "AllocTRES", "ReqTRES"), ()),
     **dict.fromkeys(("ReqCPUS", "ReqNodes", "ReqMem", "NodeList", "Partition", "JobName", "SubmitLine"), ()),
     **dict.fromkeys(_USAGE, ()),
+    **sacct_owners.COLUMNS,
 }
 _RAN = ("COMPLETED", "FAILED", "TIMEOUT", "OUT_OF_MEMORY")
 _MAY_NOT_HAVE_RUN = ("CANCELLED", "DEADLINE", "BOOT_FAIL", "NODE_FAIL", "PREEMPTED", "LAUNCH_FAILED")
@@ -51,13 +52,26 @@ def read_workload(source: Source) -> Workload:
     any_job = False
     for row, steps in _jobs_with_steps(table):
         any_job = True
-        if log.take(row, partial(_read_job, steps=steps)) in (_UNENDED, "state RUNNING"):
+        if log.take(row, partial(_read_owned_job, steps=steps)) in (
+            _UNENDED,
+            "state RUNNING",
+            "state PENDING",
+        ):
             unended.add(row.text("JobID"))
     if not any_job and any(table):
         raise source.error("no jobs: every JobID has a dot, which marks a step")
     _join_records(log, unended)
+    if clipped := sorted({name for job in log.records.values() for name in _owners(job) if name[-1:] == "+"}):
+        log.notes.append(
+            f"users, accounts or QOS whose names are clipped, such as {clipped[0]!r}, so that several may count "
+            f"as one: {len(clipped):,}; export with --parsable2"
+        )
     counts_hosts = bool(table.columns.keys() & {"NNodes", "AllocTRES", "NodeList", "ReqTRES", "ReqNodes"})
     return log.dated_workload(counts_hosts)
+
+
+def _owners(job: Accounted) -> tuple[str, str, str]:
+    return job.user, job.account, job.qos
 
 
 def _join_records(log: AccountingLog, unended: set[str]) -> None:
@@ -96,8 +110,8 @@ def _jobs_with_steps(table: Table) -> Iterator[tuple[Row, list[Row]]]:
     """A step whose job has no line belongs to nothing, and is no job itself."""
     job: Row | None = None
     steps: list[Row] = []
-    partitions = cache(partial(_sure_partitions, table))
-    for row in (_repaired(row, partitions) for row in table):
+    sure = cache(partial(_sure_cells, table))
+    for row in (_repaired(row, sure) for row in table):
         name = row.text("JobID")
         job_name = job.text("JobID") if job else ""
         if not _is_step(row, job):
@@ -127,11 +141,13 @@ def _is_step(row: Row, job: Row | None) -> bool:
     return any(not row.text(column) for column in telling)
 
 
-def _sure_partitions(table: Table) -> set[str]:
-    return {row.text("Partition") for row in table if len(row.cells) == len(table.header.titles)} - {""}
+def _sure_cells(table: Table, column: str) -> set[str]:
+    if column not in table.columns:
+        return set()
+    return {row.text(column) for row in table if len(row.cells) == len(table.header.titles)} - {""}
 
 
-def _repaired(row: Row, partitions: Callable[[], set[str]]) -> Row:
+def _repaired(row: Row, sure: Callable[[str], set[str]]) -> Row:
     """The row with separators inside free text put back, if the likeliest readable ways to do that agree."""
     width = len(row.table.header.titles)
     if len(row.cells) <= width:
@@ -143,12 +159,15 @@ def _repaired(row: Row, partitions: Callable[[], set[str]]) -> Row:
             if not has_shifted_cells(candidate):
                 readable.append((_read_job(candidate, []), candidate))
     for is_likely in (
-        lambda way: way.text("Partition") in partitions(),
+        lambda way: way.text("Partition") in sure("Partition"),
         lambda way: way.text("SubmitLine").count("|") == len(row.cells) - width,
     ):
         if len(dict(readable)) > 1:
             readable = [(job, way) for job, way in readable if is_likely(way)] or readable
-    return readable[-1][1] if len(dict(readable)) == 1 else row
+    if len(dict(readable)) != 1:
+        return row
+    ways = [way for _, way in reversed(readable)]
+    return max(ways, key=lambda way: sum(way.text(column) in sure(column) for column in sacct_owners.OWNERS))
 
 
 def _cut(row: Row, width: int) -> Row:
@@ -164,6 +183,11 @@ def _check_line(row: Row) -> None:
     for column in ("ReqMem", *_USAGE):
         if (cell := row.text(column)) and not _SIZE.fullmatch(cell) and not cell.endswith("+"):
             raise v.Invalid(f"{column}: {v.shown(cell)} is not a size")
+
+
+def _read_owned_job(row: Row, steps: list[Row]) -> Accounted | str:
+    job = _read_job(row, steps)
+    return job if isinstance(job, str) else sacct_owners.with_owner(job, row)
 
 
 def _read_job(row: Row, steps: list[Row]) -> Accounted | str:

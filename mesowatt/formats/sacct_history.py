@@ -39,6 +39,8 @@ def by_job(records: Sequence[Accounted], unended: set[str]) -> Iterator[tuple[in
             # The last attempt keeps the id, as it does where sacct lists no other.
             if job.state in ("REQUEUED", "PREEMPTED", "NODE_FAIL", "BOOT_FAIL") and number < len(runs):
                 job = job._replace(name=f"{name}#{number}")
+            elif job.state == "PREEMPTED" and name not in unended:
+                job = job._replace(labels=tuple((dict(job.labels) | {"requeue": "no"}).items()))
             yield run[0], job
 
 

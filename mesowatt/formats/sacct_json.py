@@ -7,7 +7,19 @@ from mesowatt.formats import values as v
 from mesowatt.formats.files import Source
 from mesowatt.formats.table import Columns, Header, Records, Table
 
-_TITLES = "JobID State Submit Eligible Start End Elapsed TimelimitRaw NNodes ReqCPUS AllocTRES Partition"
+_TEXTS = {
+    "Partition": ["partition"],
+    "User": ["user"],
+    "Account": ["account"],
+    "QOS": ["qos"],
+    "JobName": ["name"],
+    "Cluster": ["cluster"],
+    "WCKey": ["wckey", "wckey"],
+    "Group": ["group"],
+    "Reservation": ["reservation", "name"],
+    "SubmitLine": ["submit_line"],
+}
+_TITLES = "JobID State Submit Eligible Start End Elapsed TimelimitRaw NNodes ReqCPUS AllocTRES Priority"
 _NO_VALUE = 2**32 - 2  # Slurm's mark for a number that is not set; the next is infinity
 
 
@@ -24,7 +36,7 @@ def read_json(source: Source, columns: Columns) -> Table:
                 cells = _cells(v.keyed(job))
             yield position, cells
 
-    return Table(source, Header(0, "|", _TITLES.split()), columns, records)
+    return Table(source, Header(0, "|", [*_TITLES.split(), *_TEXTS]), columns, records)
 
 
 def _cells(job: dict[str, Any]) -> list[str]:
@@ -42,7 +54,8 @@ def _cells(job: dict[str, Any]) -> list[str]:
         _number(job, "allocation_nodes"),
         _number(job, "required", "CPUs"),
         ",".join(filter(None, map(_amount, v.listed(_at(job, "tres", "allocated") or [])))),
-        str(job.get("partition") or ""),
+        _number(job, "priority"),
+        *(str(_at(job, *keys) or "") for keys in _TEXTS.values()),
     ]
 
 

@@ -31,6 +31,7 @@ JOBS = (
 def test_swf_takes_requested_width_and_an_estimate_no_shorter_than_the_run(write):
     workload = load_workload(write("log", SWF))
     shared = {"kind": "2-8 cpus", "cpus": 1000, "duration_us": 60_000_000}
+    shared |= {"user": "1", "account": "1"}
     assert workload.jobs == (
         JobSpec(
             name="1",

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 import mesowatt
 from mesowatt.formats import load_workload
@@ -14,6 +15,13 @@ from tests.support import experiment_of, only, simulated, spans
 SLURM = Path(__file__).parent / "data/slurm"
 REPORTED = Path(__file__).parent / "data/reported"
 DATED = "JobID|State|NCPUS|Submit|Start|End|Elapsed\n"
+
+
+def shared_columns(jobs):
+    """The exports differ in whether they have owners, the priority, and the columns that become labels."""
+    return {
+        name: replace(job, user="", account="", qos="", priority=0, labels={}) for name, job in jobs.items()
+    }
 
 
 def by_name(path):
@@ -92,12 +100,12 @@ def test_any_output_without_its_header_is_refused(write, refusal, file):
 
 @pytest.mark.parametrize("file", ["sacct-P-X.txt", "sacct-P-names.txt", "sacct-P-ALL.txt"])
 def test_the_spellings_of_one_history_agree(file):
-    assert by_name(SLURM / file) == by_name(SLURM / "sacct-P.txt")
+    assert shared_columns(by_name(SLURM / file)) == shared_columns(by_name(SLURM / "sacct-P.txt"))
 
 
 def test_duplicates_and_json_add_the_attempts_that_were_lost():
     last, every = by_name(SLURM / "sacct-P.txt"), by_name(SLURM / "sacct-P-D.txt")
-    assert by_name(SLURM / "sacct.json.gz") == every
+    assert shared_columns(by_name(SLURM / "sacct.json.gz")) == shared_columns(every)
     lost = {name: (job.cpus, job.duration_us / 1e6) for name, job in every.items() if last.get(name) != job}
     assert lost == {"47#1": (2000, 10), "51#1": (8000, 21)}
     assert (last["52"].duration_us, last["58"].duration_us) == (21_000_000, 11_000_000)
