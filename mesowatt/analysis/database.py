@@ -64,7 +64,8 @@ class Database:
         # Elektron's logs do not say when a task ends.
         self._connection.execute(
             f"SET enable_progress_bar = false; CREATE MACRO run_end() AS '{self.pieces.last_t!r}'::DOUBLE; "
-            f"CREATE MACRO unended() AS '{'unknown' if self.imported else 'running'}'"
+            f"CREATE MACRO unended() AS '{'unknown' if self.imported else 'running'}'; "
+            r"CREATE MACRO entry_name(job) AS regexp_replace(job, '-\d+$', '')"
         )
 
     def has(self, event: str) -> bool:

@@ -47,8 +47,33 @@ def agrees_with_the_views(run):
         assert figures[name] == (value if value is None else pytest.approx(value, rel=1e-11, abs=1e-9)), name
     for row in run.query("SELECT framework, sum(wait * jobs) / sum(jobs) AS wait FROM waits GROUP BY ALL"):
         assert summary["frameworks"][row["framework"]]["mean_wait_s"] == pytest.approx(row["wait"])
+    agrees_on_owners_and_losses(run)
     if summary["fragmentation"] and (samples := run.table("packing")):
         assert summary["fragmentation"]["of_capacity"] == pytest.approx(samples[-1]["frag_of_capacity"])
+
+
+def agrees_on_owners_and_losses(run):
+    summary = run.summary
+    for by in ("user", "account", "qos"):
+        if grouping := summary[f"by_{by}"]:
+            rows = {row[by]: row for row in run.table(f"by_{by}")}
+            assert len(rows) == grouping["count"]
+            for name, figures in grouping["groups"].items():
+                assert figures == pytest.approx({key: rows[name][key] for key in figures}, abs=1e-6)
+    (counts,) = run.query(
+        "SELECT count(*) FILTER (deadline_missed) AS deadlines_missed, count(deadline) AS deadlines, "
+        "coalesce(sum(preemptions), 0) AS preemptions FROM jobs"
+    )
+    assert counts == {name: summary[name] for name in counts}
+    lost = run.table("lost_work") if run._database.has("attempt_ended") else []
+    for cause, figures in summary["lost_work"].items():
+        rows = [row for row in lost if row["cause"] == cause]
+        assert figures["attempts"] == len(rows)
+        assert figures["cpu_seconds"] == pytest.approx(sum(row["cpu_seconds"] for row in rows), abs=1e-3)
+        if figures["energy_j"] is not None:
+            assert figures["energy_j"] == pytest.approx(
+                sum(row["energy_j"] for row in rows), rel=1e-6, abs=1e-3
+            )
 
 
 def stored(folder, text):

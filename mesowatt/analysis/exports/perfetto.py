@@ -10,7 +10,8 @@ from mesowatt.analysis.database import Database
 
 _TASKS = """
 SELECT agent, job, kind, (start * 1e6)::BIGINT AS start_us, (stop * 1e6)::BIGINT AS stop_us,
-    {'task': task, 'state': state, 'cpus': cpus, 'mem': mem, 'gpus': gpus, 'submit': submit}
+    {'task': task, 'state': state, 'cpus': cpus, 'mem': mem, 'gpus': gpus, 'submit': submit,
+        'attempt': attempt, 'user': user, 'account': account, 'qos': qos}
 FROM _intervals ORDER BY agent, start, stop, seq"""
 _COUNTERS = """
 SELECT agent, 'power', (t * 1e6)::BIGINT AS us, watts FROM _power_steps

@@ -35,7 +35,7 @@ WITH parts AS (
             WHEN j.state = 'finished' THEN 'COMPLETED_SUCCESSFULLY'
             WHEN j.state = 'running' THEN 'RUNNING'
             ELSE 'COMPLETED_FAILED' END AS outcome,
-        least(coalesce(requeued, j.submit), p.start) AS queued,
+        least(coalesce(requeued, j.ready, j.submit), p.start) AS queued,
         round(p.start - queued, 6) AS waited, round(stop - p.start, 6) AS ran
     FROM parts p JOIN attempts USING (framework, job, attempt) JOIN jobs j USING (framework, job)
     LEFT JOIN cut_short USING (framework, job)

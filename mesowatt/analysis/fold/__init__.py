@@ -1,4 +1,4 @@
-"""The summary of a run, as one pass over its trace's events. docs/analysis.md defines each figure.
+"""The summary of a run, as one pass over its trace's events. docs/reference/results.md defines each figure.
 
 A simulation feeds the events as it makes them, and `analyze` as it reads them. Each subject has a module,
 which names the events that it needs in `handlers` and gives its figures once the last has been fed.
@@ -17,6 +17,8 @@ from mesowatt.analysis.fold.facts import Facts
 from mesowatt.analysis.fold.hosts import Hosts
 from mesowatt.analysis.fold.jobs import Jobs
 from mesowatt.analysis.fold.lone import LoneJobs
+from mesowatt.analysis.fold.losses import Losses
+from mesowatt.analysis.fold.owners import owner_figures
 from mesowatt.analysis.fold.power import Power
 from mesowatt.analysis.fold.tasks import Tasks
 from mesowatt_core import events
@@ -29,7 +31,8 @@ class Fold:
         self._facts, self._hosts = Facts(), Hosts()
         self._power, self._allocation = Power(self._hosts), Allocation(self._facts, self._hosts)
         self._caveats = Caveats(self._facts, self._hosts, self._power, self._allocation)
-        self._jobs = Jobs(self._caveats.note_failure)
+        self._losses = Losses(self._power)
+        self._jobs = Jobs(self._caveats.note_failure, self._losses)
         self._tasks = Tasks(self._facts, self._hosts, self._jobs)
         self._lone = LoneJobs(self._jobs)
         self._about_hosts = set(self._hosts.handlers())
@@ -78,9 +81,10 @@ class Fold:
                 figures["jobs"] |= {state: None for state in figures["jobs"] if state != "submitted"}
                 figures |= {"makespan_s": end if self._power.reported else None, "cpu_seconds": None}
         tariffs = facts.all(events.Tariff)
+        power = self._power.figures(span, tariffs)
         summary: dict[str, Any] = whole | {
             "utilization": ratio(whole["cpu_seconds"], whole["makespan_s"] and hosts.cpu_seconds(span)),
-            **self._power.figures(span, tariffs),
+            **power,
             "tariffs": {each.name: each.message for each in tariffs},
             "budget_watts": facts.started.budget_watts,
             **cost_figures(facts, hosts),
@@ -91,6 +95,8 @@ class Fold:
             **facts.capper_figures(),
             "mode": facts.started.mode,
             "ended": facts.ended,
+            **self._losses.figures(power["energy_j"] is not None),
+            **owner_figures(jobs.owners),
         }
         summary = {name: significant(value) for name, value in summary.items()}
         summary["warnings"] = [*remarks, *self._caveats.about(summary, everything, span)]

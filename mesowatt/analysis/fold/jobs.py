@@ -7,6 +7,8 @@ from math import inf
 from msgspec import Struct
 
 from mesowatt.analysis.fold.common import Handlers, to_microsecond
+from mesowatt.analysis.fold.losses import Losses, Ran
+from mesowatt.analysis.fold.owners import Owner, Owners
 from mesowatt.analysis.fold.tally import Tally
 from mesowatt_core import events
 
@@ -23,7 +25,9 @@ class Attempt(Struct, gc=False):
     end: float = -inf  # of its last task so far
     duration: float = -inf  # its longest task's, at full speed
     emulated: bool = True  # or else the durations were only declared
-    given_up: float | None = None
+    given_up: events.AttemptEnded | None = None
+    cpu_us: int = 0
+    ran: list[Ran] = []
     # In a live run, the latest of its tasks' starts, due times and wakings.
     lateness: tuple[float, float, float] | None = None
 
@@ -31,28 +35,38 @@ class Attempt(Struct, gc=False):
         """How long it ran, if it was given up."""
         if self.given_up is None:
             return 0.0
-        return max(0.0, (self.given_up if self.held else min(self.end, self.given_up)) - self.start)
+        return max(0.0, (self.given_up.t if self.held else min(self.end, self.given_up.t)) - self.start)
+
+
+class Entry(Struct, gc=False):
+    """Kept until all its jobs have ended."""
+
+    ready: float | None  # when its jobs' wait begins; None until its dependencies are met
+    left: int
+    owner: Owner
+    deadline: float | None = None
+    recorded_wait: float | None = None
+
+    def miss_deadlines(self, jobs: int, at: float = inf) -> None:
+        """These jobs were not finished before that time."""
+        if self.deadline is not None and at > self.deadline:
+            self.owner.deadlines_missed += jobs
 
 
 class Job(Struct, gc=False):
     """Kept from its first launch until it has ended, and so has every task of every attempt."""
 
     tally: Tally
+    entry: Entry
     attempts: dict[int, Attempt]
     held: int = 0
     outcome: events.JobEnded | events.JobsUnplaced | None = None
 
 
-class Entry(Struct, gc=False):
-    """Kept until all its jobs have ended."""
-
-    submit: float
-    left: int
-
-
 class Jobs:
-    def __init__(self, on_failure: Callable[[events.JobEnded], None]) -> None:
-        self._on_failure = on_failure
+    def __init__(self, on_failure: Callable[[events.JobEnded], None], losses: Losses) -> None:
+        self._on_failure, self.losses = on_failure, losses
+        self.owners: Owners = defaultdict(Owner)
         self.tallies: dict[str, Tally] = defaultdict(Tally)
         self.open: dict[tuple[str, str], Job] = {}  # by framework and name, as are the entries
         self.single: dict[tuple[str, str], Entry] = {}
@@ -61,6 +75,7 @@ class Jobs:
     def handlers(self) -> Handlers:
         return {
             events.JobsSubmitted: self._submitted,
+            events.JobsReleased: self._released,
             events.JobsSkipped: self._skipped,
             events.JobsUnplaced: self._unplaced,
             events.AttemptEnded: self._given_up,
@@ -75,7 +90,28 @@ class Jobs:
         if event.recorded_wait is not None:
             tally.recorded_waits.add(event.recorded_wait, event.count)
         entries = self._numbered if event.numbered else self.single
-        entries[event.framework, event.name] = Entry(event.submit, event.count)
+        owner, count = self.owners[event.user, event.account, event.qos], event.count
+        owner.jobs += count
+        owner.asked_cpu_s += event.cpus * event.units * count * (event.duration or 0)
+        if event.deadline is not None:
+            owner.deadlines += count
+        entries[event.framework, event.name] = Entry(
+            None if event.after else event.submit, count, owner, event.deadline, event.recorded_wait
+        )
+
+    def _released(self, event: events.JobsReleased) -> None:
+        key = event.framework, event.name
+        for entry in (self.single.get(key), self._numbered.get(key)):
+            if entry:
+                entry.ready = max(entry.ready or 0, event.at)
+
+    def entry_of(self, key: tuple[str, str], submit: float) -> Entry:
+        """A job that was never submitted, which the audit refuses, belongs to nobody."""
+        return (
+            self.single.get(key)
+            or self._numbered.get((key[0], key[1].rpartition("-")[0]))
+            or Entry(submit, 1, Owner())
+        )
 
     def _skipped(self, event: events.JobsSkipped) -> None:
         self.tallies[event.framework].jobs["skipped"] += event.count
@@ -84,7 +120,8 @@ class Jobs:
         self.tallies[event.framework].jobs["unplaced"] += event.count
         key = event.framework, event.name
         single = key in self.single and (key not in self._numbered or event.name in event.jobs)
-        _take(self.single if single else self._numbered, key, event.count)
+        if entry := _take(self.single if single else self._numbered, key, event.count):
+            entry.miss_deadlines(event.count)
         for name in event.jobs:
             if job := self.open.get((event.framework, name)):
                 job.outcome = event
@@ -94,7 +131,8 @@ class Jobs:
     def _given_up(self, event: events.AttemptEnded) -> None:
         job = self.open.get((event.framework, event.job))
         if job and (attempt := job.attempts.get(event.attempt)):
-            attempt.given_up = event.t
+            attempt.given_up = event
+            job.entry.owner.preemptions += event.state == "preempted"
 
     def _ended(self, event: events.JobEnded) -> None:
         key = event.framework, event.job
@@ -103,7 +141,11 @@ class Jobs:
         elif event.state == "failed":
             self.tallies[event.framework].jobs["failed"] += 1
             self._on_failure(event)
-        self._take_job(key)
+        if entry := self._take_job(key):
+            if event.state == "finished":
+                entry.owner.finished += 1
+            else:
+                entry.miss_deadlines(1)
         if job := self.open.get(key):
             job.outcome = event
             if not job.held:
@@ -118,8 +160,13 @@ class Jobs:
     def close(self, key: tuple[str, str]) -> None:
         """Add up a job whose times can no longer change, and forget it."""
         job = self.open.pop(key)
-        tally, outcome = job.tally, job.outcome
+        tally, entry, outcome, kept = job.tally, job.entry, job.outcome, 0.0
+        owner = entry.owner
         for each in job.attempts.values():
+            owner.cpu_us += each.cpu_us
+            if each.given_up and each.ran:
+                kept += each.given_up.kept
+                self.losses.add(each.given_up, each.cpu_us, each.ran)
             if each.lateness:
                 start, due, waking = each.lateness
                 tally.delays.new.append(to_microsecond(max(0, start - due - waking)))
@@ -129,21 +176,35 @@ class Jobs:
         if outcome.state == "finished" and (run_time := attempt.end - attempt.start) > -inf:
             tally.run_times.new.append(run_time)
             alone = attempt.duration if attempt.emulated and attempt.duration > -inf else run_time
-            tally.slowdowns.new.append(_bounded_slowdown(attempt.end - attempt.submit, alone))
+            slowdown = _bounded_slowdown(attempt.end - attempt.submit, kept + alone)
+            tally.slowdowns.new.append(slowdown)
+            owner.slowdowns += 1
+            owner.slowdown_billionths += round(slowdown * 1e9)
+            if entry.deadline is not None:
+                entry.miss_deadlines(1, attempt.end)
 
     def add_finished(self, counts: Mapping[Finished, int]) -> None:
         """Jobs that were never open: see `lone`. Terms are repeated, not multiplied, so that sums stay exact."""
-        for (framework, entry, numbered, submit, cpus, duration, start, end), count in counts.items():
+        for (framework, name, numbered, submit, cpus, duration, start, end), count in counts.items():
             tally, run_time = self.tallies[framework], end - start
-            _take(self._numbered if numbered else self.single, (framework, entry), count)
+            entry = _take(self._numbered if numbered else self.single, (framework, name), count)
+            entry = entry or Entry(submit, count, Owner())
             tally.jobs["finished"] += count
             if end > tally.last_end:
                 tally.last_end = end
             slowdown = _bounded_slowdown(end - submit, run_time if duration is None else duration)
-            tally.work.new += [cpus * run_time] * count
-            tally.waits.new += [to_microsecond(start - submit)] * count
+            work, wait_us, owner = cpus * run_time, _wait_us(entry, submit, start), entry.owner
+            tally.work.new += [work] * count
+            tally.waits.new += [wait_us / 1e6] * count
             tally.run_times.new += [run_time] * count
             tally.slowdowns.new += [slowdown] * count
+            owner.finished += count
+            owner.cpu_us += round(work * 1e6) * count
+            owner.slowdowns += count
+            owner.slowdown_billionths += round(slowdown * 1e9) * count
+            owner.add_wait(wait_us, entry.recorded_wait, count)
+            if entry.deadline is not None:
+                entry.miss_deadlines(count, end)
 
     def compact(self) -> None:
         for tally in self.tallies.values():
@@ -152,9 +213,10 @@ class Jobs:
 
     def finish(self, run_end: float, complete: bool, imported: bool) -> None:
         """The jobs that have not ended are running or waiting, and those that wait count their time so far."""
-        waiting: list[tuple[Tally, float, int]] = []
+        waiting: list[tuple[Tally, Entry, float, int]] = []  # with the seconds that they ran, and how many
         for key, job in list(self.open.items()):
             if job.outcome is None:
+                job.entry.miss_deadlines(1, run_end)
                 current = [each for each in job.attempts.values() if each.given_up is None]
                 # A job whose agents still boot or wake is waiting, but a complete run leaves none waiting.
                 if running := [each for each in current if complete or each.start < inf]:
@@ -163,13 +225,17 @@ class Jobs:
                     self._take_job(key)
                 elif entry := self._take_job(key):
                     ran = sum(each.lost_seconds() for each in job.attempts.values())
-                    waiting.append((job.tally, run_end - entry.submit - ran, 1))
+                    waiting.append((job.tally, entry, ran, 1))
             self.close(key)
         for (framework, _), entry in (*self.single.items(), *self._numbered.items()):
-            waiting.append((self.tallies[framework], run_end - entry.submit, entry.left))
+            entry.miss_deadlines(entry.left, run_end)
+            waiting.append((self.tallies[framework], entry, 0, entry.left))
         if not imported and any(tally.waiting() for tally in self.tallies.values()):
-            for tally, seconds, jobs in waiting:
-                tally.waits.add(to_microsecond(seconds), jobs)
+            for tally, entry, ran, jobs in waiting:
+                if entry.ready is not None:
+                    wait_us = round((run_end - entry.ready - ran) * 1e6)
+                    tally.waits.add(wait_us / 1e6, jobs)
+                    entry.owner.add_wait(wait_us, entry.recorded_wait, jobs)
 
     def total(self) -> Tally:
         total = Tally()
@@ -191,10 +257,16 @@ def _bounded_slowdown(response: float, alone: float) -> float:
     return slowdown if slowdown > 1 else 1.0
 
 
+def _wait_us(entry: Entry, submit: float, start: float) -> int:
+    ready = entry.ready
+    return round((start - (submit if ready is None or ready < submit else ready)) * 1e6)
+
+
 def _add_wait(job: Job, attempt: Attempt) -> None:
     """The time that it ran in other attempts is no wait."""
-    if attempt.start < inf:
-        wait = attempt.start - attempt.submit
+    if (start := attempt.start) < inf:
         if len(job.attempts) > 1:
-            wait -= sum(each.lost_seconds() for each in job.attempts.values() if each is not attempt)
-        job.tally.waits.new.append(round(wait * 1e6) / 1e6)
+            start -= sum(each.lost_seconds() for each in job.attempts.values() if each is not attempt)
+        wait_us = _wait_us(job.entry, attempt.submit, start)
+        job.tally.waits.new.append(wait_us / 1e6)
+        job.entry.owner.add_wait(wait_us, job.entry.recorded_wait, 1)

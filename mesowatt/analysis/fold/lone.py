@@ -27,7 +27,7 @@ class LoneJobs:
     def sift(self, batch: Sequence[Any], draws: list[Power]) -> Iterator[events.Event]:
         """The lines that the subjects must see. Those of power, which are as many again, go to `draws` instead."""
         launches, starts, finished = self._launches, self._starts, self._finished
-        single, lines = self._jobs.single, iter(batch)
+        single, lines, with_history = self._jobs.single, iter(batch), self._jobs.losses.with_history
         for line in lines:
             kind = type(line)
             if kind is Power:
@@ -46,6 +46,8 @@ class LoneJobs:
                     and after.framework == framework
                     and after.state == "finished"
                 ):
+                    if with_history:
+                        self._jobs.losses.note_run(launch, start.at, line.at)
                     numbered = not single or (framework, job) not in single
                     entry = job.rpartition("-")[0] if numbered else job
                     finished.append(

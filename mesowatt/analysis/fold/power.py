@@ -16,10 +16,12 @@ from msgspec import Struct
 
 from mesowatt.analysis.fold.common import Figures, Handlers, Span
 from mesowatt.analysis.fold.hosts import Host, Hosts
+from mesowatt.analysis.fold.shares import Shares
 from mesowatt.analysis.tariffs import TARIFF_FIGURES, covers, metered
 from mesowatt_core import events, wide
 
 _MOST_UNPACKED = 1 << 15
+_ROUNDING_WATTS = 1e-4
 _FIGURES = (
     *("energy_j", "energy_estimated_j", "peak_watts", "mean_watts", "p95_watts"),
     *("emissions_g", "energy_cost"),
@@ -28,6 +30,8 @@ _FIGURES = (
 
 class Meter(Struct, gc=False):
     host: Host
+    shares: Shares
+    floor: float  # `shares` hears of a line whose watts, less its demand, are below this
     last: events.Power | None = None  # it holds until the agent's next line
     counted: bool = False  # whether any of its lines has held for some time
 
@@ -37,43 +41,65 @@ class Power:
         self._hosts = hosts
         self.unread: list[events.Power] = []  # lines come by this list, since a call for each would cost more
         self._meters: dict[str, Meter] = {}
-        self._names: list[str] = []  # of the agents, by number
+        self.names: list[str] = []  # of the agents, by number
         self._early: dict[str, list[events.Power]] = defaultdict(list)  # of agents yet to register
         self._changes: dict[float, int] = defaultdict(int)
         self._packed: list[tuple[array[float], array[float]]] = []  # each in order of time
         self._estimates: list[tuple[float, float, float]] = []  # from, until, watts
+        self.shares: dict[str, Shares] = {}
+        self.with_history: dict[str, Shares] = {}
         # These are known once `figures` has been called.
         self.unmetered: list[str] = []
         self.unheard_s = 0.0
         self._microseconds_at: dict[float, int] = defaultdict(int)  # by watts
 
     def handlers(self) -> Handlers:
-        return {events.AgentRegistered: self._registered, events.PowersChanged: self._many_drew}
+        return {
+            events.AgentRegistered: self._registered,
+            events.PowersChanged: self._many_drew,
+            events.AgentDisconnected: self._keep_history,
+            events.MasterRestarted: self._master_restarted,
+        }
 
     @property
     def reported(self) -> bool:
         return any(meter.last for meter in self._meters.values())
 
     def _registered(self, event: events.AgentRegistered) -> None:
-        self._names.append(event.host)
-        self._meters[event.host] = Meter(self._hosts[event.host])
+        self.names.append(event.host)
+        shares = self.shares[event.host] = Shares(event)
+        self._meters[event.host] = Meter(self._hosts[event.host], shares, event.idle_watts - _ROUNDING_WATTS)
+        if event.power == "measured":
+            self._keep_history(event)
         self.unread += self._early.pop(event.host, ())
+
+    def _keep_history(self, event: events.AgentRegistered | events.AgentDisconnected) -> None:
+        self.catch_up()
+        if event.host not in self.with_history and (meter := self._meters.get(event.host)):
+            meter.floor, meter.shares.kept_from = inf, meter.last.at if meter.last else 0.0
+            self.with_history[event.host] = meter.shares
+
+    def _master_restarted(self, event: events.MasterRestarted) -> None:
+        for host in self.names:
+            self._keep_history(events.AgentDisconnected(event.t, host))
 
     def _many_drew(self, event: events.PowersChanged) -> None:
         """What `catch_up` would make of a line for each agent. They share one, whose host nothing reads."""
-        if wide.count_in(event.agent_ranges, len(self._names), "agents") != len(event.energies):
+        if wide.count_in(event.agent_ranges, len(self.names), "agents") != len(event.energies):
             raise wide.BadLine("it does not have one energy for each agent")
         self.catch_up()
         at, before, alike = event.at, None, 0
         line = events.Power(event.t, "", at, event.watts, None, event.demand, event.asleep)
         for first, final in event.agent_ranges:
-            for meter in map(self._meters.__getitem__, self._names[first : final + 1]):
+            for meter in map(self._meters.__getitem__, self.names[first : final + 1]):
                 last, meter.last = meter.last, line
                 if last is None or at <= last.at:
                     continue
                 if last.lost or at > meter.host.left:
                     self._count(meter, last, at)
                     continue
+                if last.watts - last.demand < meter.floor:
+                    meter.shares.note_draw(last, last.watts, at)
                 meter.counted = True
                 if last is not before:
                     if before:
@@ -98,6 +124,8 @@ class Power:
             if last.lost or at > meter.host.left:
                 self._count(meter, last, at)
                 continue
+            if last.watts - last.demand < meter.floor:
+                meter.shares.note_draw(last, last.watts, at)
             meter.counted = True
             if last.watts == watts and last.at == since and at == until:
                 alike += 1
@@ -122,6 +150,8 @@ class Power:
                 watts = watts if watts or line.asleep else meter.host.spec.idle_watts
                 self._estimates.append((line.at, until, watts))
             self._add(line.at, until, round(watts * 1e6))
+            if watts - line.demand < meter.floor:
+                meter.shares.note_draw(line, watts, until)
             meter.counted = True
 
     def compact(self) -> None:
@@ -151,7 +181,7 @@ class Power:
             host = meter.host
             if meter.last:
                 if host.stayed:  # a live task's end may be dated a little after the run's
-                    self._count(Meter(Host(host.spec)), meter.last, inf)
+                    self._count(Meter(Host(host.spec), meter.shares, meter.floor), meter.last, inf)
                     meter.counted = True
                 else:
                     self._count(meter, meter.last, host.left)

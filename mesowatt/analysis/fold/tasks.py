@@ -32,7 +32,7 @@ class WideTasks(Struct, gc=False):
 
 class Tasks:
     def __init__(self, facts: Facts, hosts: Hosts, jobs: Jobs) -> None:
-        self._facts, self._hosts, self._jobs = facts, hosts, jobs
+        self._facts, self._hosts, self._jobs, self._losses = facts, hosts, jobs, jobs.losses
         self._held: dict[str, Task] = {}
         self._wide: dict[str, WideTasks] = {}
         self._names: list[str] = []  # of the agents, by number
@@ -63,7 +63,8 @@ class Tasks:
         jobs, key = self._jobs, (event.framework, event.job)
         if (job := jobs.open.get(key)) is None:
             attempt = Attempt(event.submit, 1)
-            job = jobs.open[key] = Job(jobs.tallies[event.framework], {event.attempt: attempt}, 1)
+            entry = jobs.entry_of(key, event.submit)
+            job = jobs.open[key] = Job(jobs.tallies[event.framework], entry, {event.attempt: attempt}, 1)
         else:
             attempt = job.attempts.get(event.attempt) or job.attempts.setdefault(
                 event.attempt, Attempt(event.submit)
@@ -102,7 +103,7 @@ class Tasks:
         if task.start is not None:
             if event.state == "lost":
                 end = self._lost_at(launch.host, task.start, end)
-            tally.work.new.append(launch.cpus * (end - task.start))
+            self._add_work(task, task.start, end)
         if end > attempt.end:
             attempt.end = end
         if end > tally.last_end:
@@ -112,10 +113,18 @@ class Tasks:
         if job.outcome is not None and not job.held:
             self._jobs.close((launch.framework, launch.job))
 
+    def _add_work(self, task: Task, start: float, end: float) -> None:
+        work = task.launch.cpus * (end - start)
+        task.job.tally.work.new.append(work)
+        task.attempt.cpu_us += round(work * 1e6)
+        task.attempt.ran.append((task.launch, start, end))
+        if self._losses.with_history:
+            self._losses.note_run(task.launch, start, end)
+
     def _wide_launched(self, event: events.TasksLaunched) -> None:
         jobs, key = self._jobs, (event.framework, event.job)
         if (job := jobs.open.get(key)) is None:
-            job = jobs.open[key] = Job(jobs.tallies[event.framework], {})
+            job = jobs.open[key] = Job(jobs.tallies[event.framework], jobs.entry_of(key, event.submit), {})
         attempt = job.attempts.setdefault(event.attempt, Attempt(event.submit))
         job.held += event.parts
         attempt.held += event.parts
@@ -148,9 +157,12 @@ class Tasks:
         launch, job, attempt = tasks.launch, tasks.job, tasks.attempt
         if tasks.start is not None:
             for run, size in zip(launch.runs, tasks.sizes, strict=True):
-                job.tally.work.new += [
-                    run.cpus * (end - tasks.start)
-                ] * size  # the same terms, so the same sum
+                work = run.cpus * (end - tasks.start)
+                job.tally.work.new += [work] * size  # the same terms, so the same sum
+                attempt.cpu_us += round(work * 1e6) * size
+            attempt.ran.append((launch, tasks.start, end))
+            if self._losses.with_history:
+                self._losses.note_run(launch, tasks.start, end)
         if end > attempt.end:
             attempt.end = end
         if end > job.tally.last_end:
@@ -181,7 +193,7 @@ class Tasks:
             tally = task.job.tally
             tally.last_end = max(tally.last_end, run_end)
             if task.start is not None:
-                tally.work.new.append(task.launch.cpus * (run_end - task.start))
+                self._add_work(task, task.start, run_end)
 
     def unreleased(self) -> Iterator[Holding]:
         for task in self._held.values():

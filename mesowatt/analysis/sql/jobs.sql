@@ -7,23 +7,36 @@ WITH crashed AS (
     WHERE d.t >= s.at AND EXISTS (FROM run_started WHERE mode = 'virtual')
 )
 SELECT l.task, l.job, l.kind, l.host, l.units, l.submit, s.at AS start, coalesce(c.crash, e.at) AS "end",
-    coalesce(e.state, if(s.at IS NULL, 'staging', unended())) AS state,
+    if(e.state = 'killed' AND p.job IS NOT NULL, 'preempted', coalesce(e.state, if(s.at IS NULL, 'staging', unended())))
+        AS state,
     l.framework, l.attempt, l.t AS launched, e.t AS released, l.cpus, l.mem,
     round(coalesce(list_sum(l.gpu_shares), 0), 3) AS gpus, l.watts, l.demand,
-    l.gpu_shares, l.cores, l.shape, l.label, e.exit_status, e.reason, l.duration, l.seq
+    l.gpu_shares, l.cores, l.shape, l.label, e.exit_status, e.reason, l.duration,
+    coalesce(one.user, many.user, '') AS user, coalesce(one.account, many.account, '') AS account,
+    coalesce(one.qos, many.qos, '') AS qos, l.seq
 FROM task_launched l
 LEFT JOIN task_started s USING (task)
 LEFT JOIN task_ended e USING (task)
 LEFT JOIN crashed c USING (task)
+LEFT JOIN (SELECT DISTINCT framework, job, attempt FROM attempt_ended WHERE state = 'preempted') p
+    ON p.framework = l.framework AND p.job = l.job AND p.attempt = l.attempt
+LEFT JOIN (FROM entries WHERE NOT numbered) one ON one.framework = l.framework AND one.name = l.job
+LEFT JOIN (FROM entries WHERE numbered) many ON many.framework = l.framework AND many.name = entry_name(l.job)
 
 -- table entries: one row for each workload entry that arrived, which stands for `count` jobs
-FROM jobs_submitted
+-- Its jobs' wait begins at `ready`, which is NULL until its dependencies are met.
+SELECT s.*, if(r.at IS NULL AND cardinality(s.after) > 0, NULL, greatest(s.submit, r.at)) AS ready
+FROM jobs_submitted s
+LEFT JOIN (SELECT framework, name, max("at") AS "at" FROM jobs_released GROUP BY ALL) r USING (framework, name)
+ORDER BY s.seq
 
 -- table _lost_runs: how long each job ran in attempts that were given up, and in the last of those
-SELECT framework, job, sum(seconds) AS seconds, max(attempt) AS attempt, arg_max(seconds, attempt) AS last_seconds
+SELECT framework, job, sum(seconds) AS seconds, max(attempt) AS attempt, arg_max(seconds, attempt) AS last_seconds,
+    sum(kept) FILTER (started) AS kept
 FROM (
     SELECT framework, job, attempt,
-        greatest(0, least(max(coalesce("end", a.t)), any_value(a.t)) - min(start)) AS seconds
+        greatest(0, least(max(coalesce("end", a.t)), any_value(a.t)) - min(start)) AS seconds,
+        any_value(kept) AS kept, count(start) > 0 AS started
     FROM tasks JOIN attempt_ended a USING (framework, job, attempt)
     GROUP BY framework, job, attempt
 )
@@ -44,14 +57,19 @@ WITH attempts AS (
     WHERE start IS NOT NULL OR e.state IS NOT NULL OR EXISTS (FROM run_ended WHERE reason = 'complete')
 )
 SELECT o.* EXCLUDE (full_speed),
-    round(start - submit - coalesce(l.seconds - if(l.attempt = o.attempt, l.last_seconds, 0), 0), 6) AS wait,
-    if(state = 'finished', greatest(1, ("end" - submit) / greatest(coalesce(full_speed, "end" - start), 10)), NULL)
-        AS bounded_slowdown
+    round(start - greatest(o.submit, n.ready) - coalesce(l.seconds - if(l.attempt = o.attempt, l.last_seconds, 0), 0), 6) AS wait,
+    if(state = 'finished',
+        greatest(1, ("end" - o.submit) / greatest(coalesce(l.kept, 0) + coalesce(full_speed, "end" - start), 10)), NULL)
+        AS bounded_slowdown,
+    n.user, n.account, n.qos, n.seq AS entry
 FROM (
     FROM outcomes ANTI JOIN (SELECT framework, job, attempt, 'running' AS state FROM attempt_ended)
         USING (framework, job, attempt, state)
 ) o
 LEFT JOIN _lost_runs l USING (framework, job)
+LEFT JOIN (FROM entries WHERE NOT numbered) one ON one.framework = o.framework AND one.name = o.job
+LEFT JOIN (FROM entries WHERE numbered) many ON many.framework = o.framework AND many.name = entry_name(o.job)
+LEFT JOIN entries n ON n.seq = coalesce(one.seq, many.seq)
 
 -- view _still_waiting: the jobs that wait when the run stops; a row stands for `jobs` of them
 -- Those that never ran are counted by entry, since one entry can stand for billions.
@@ -59,7 +77,7 @@ WITH again AS (
     FROM _lost_runs ANTI JOIN job_runs USING (framework, job)
     ANTI JOIN (SELECT framework, unnest(jobs) AS job FROM jobs_unplaced) USING (framework, job)
 ), known AS (
-    SELECT k.*, s.name IS NULL AS numbered, coalesce(s.name, regexp_replace(job, '-\d+$', '')) AS name
+    SELECT k.*, s.name IS NULL AS numbered, coalesce(s.name, entry_name(job)) AS name
     FROM (SELECT framework, job, NULL AS ran FROM job_runs UNION ALL SELECT framework, job, seconds FROM again) k
     LEFT JOIN (FROM entries WHERE NOT numbered) s ON s.framework = k.framework AND s.name = k.job
 ), gone AS (
@@ -67,15 +85,17 @@ WITH again AS (
     FROM (SELECT framework, name, 1 AS count FROM known UNION ALL SELECT framework, name, count FROM jobs_unplaced)
     GROUP BY framework, name
 )
-SELECT framework, kind, round(run_end() - submit, 6) AS wait, (e.count - coalesce(g.count, 0))::BIGINT AS jobs
-FROM entries e LEFT JOIN gone g USING (framework, name) WHERE jobs > 0
+SELECT framework, kind, round(run_end() - ready, 6) AS wait, (e.count - coalesce(g.count, 0))::BIGINT AS jobs,
+    user, account, qos, seq AS entry
+FROM entries e LEFT JOIN gone g USING (framework, name) WHERE jobs > 0 AND ready IS NOT NULL
 UNION ALL
-SELECT framework, kind, round(run_end() - submit - ran, 6), 1
+SELECT framework, kind, round(run_end() - ready - ran, 6), 1, user, account, qos, seq
 FROM known JOIN entries USING (framework, name, numbered) WHERE ran IS NOT NULL
 
 -- view waits: the waits of all jobs that started or still wait; a row stands for `jobs` of them
-SELECT framework, kind, wait, 1 AS jobs, true AS started FROM job_runs WHERE wait IS NOT NULL
-UNION ALL SELECT *, false FROM _still_waiting WHERE unended() <> 'unknown'
+SELECT framework, kind, wait, 1 AS jobs, true AS started, user, account, qos, entry
+FROM job_runs WHERE wait IS NOT NULL
+UNION ALL BY NAME SELECT *, false AS started FROM _still_waiting WHERE unended() <> 'unknown'
 
 -- view scheduling_delays: in a live run, how much later each attempt started than with instant messages
 -- Booting and waking are part of the model, so they are no delay.
@@ -113,19 +133,27 @@ WITH named AS (
 SELECT n.job, n.kind, n.framework,
     coalesce(r.state, if(coalesce(l.reason, c.reason) IS NULL, 'waiting', 'unplaced')) AS state,
     n.submit, r.start, r.end,
-    if(coalesce(r.state, l.reason, c.reason) IS NULL, round(run_end() - n.submit - coalesce(o.seconds, 0), 6), r.wait)
+    if(coalesce(r.state, l.reason, c.reason) IS NULL, round(run_end() - n.ready - coalesce(o.seconds, 0), 6), r.wait)
         AS wait,
     round(r.end - r.start, 6) AS run_time, r.bounded_slowdown,
     r.attempt, n.units, n.cpus, n.mem, n.gpus, n.duration, coalesce(n.estimate, n.duration) AS estimate,
-    n.recorded_wait, coalesce(r.reason, l.reason, c.reason, '') AS reason
+    n.recorded_wait, coalesce(r.reason, l.reason, c.reason, '') AS reason,
+    n.user, n.account, n.qos, n.priority, n.ready, n.deadline,
+    CASE WHEN n.deadline IS NULL THEN NULL WHEN r.state = 'finished' THEN r.end > n.deadline
+        ELSE coalesce(r.state = 'failed', false) OR coalesce(l.reason, c.reason) IS NOT NULL OR run_end() > n.deadline
+    END AS deadline_missed,
+    coalesce(p.times, 0) AS preemptions
 FROM named n
 LEFT JOIN job_runs r ON r.framework = n.framework AND r.job = n.job
 LEFT JOIN _lost_runs o ON o.framework = n.framework AND o.job = n.job
+LEFT JOIN (SELECT framework, job, count(*) AS times FROM attempt_ended WHERE state = 'preempted' GROUP BY ALL) p
+    ON p.framework = n.framework AND p.job = n.job
 LEFT JOIN listed l ON l.framework = n.framework AND l.job = n.job
 LEFT JOIN counted c ON c.framework = n.framework AND c.name = n.name AND n.number <= c.up_to
 ORDER BY n.seq, n.number DESC
 
 -- table queue: how many jobs wait, boots included, and how many run, as a step function
+-- A job does not wait before its dependencies are met.
 WITH attempts AS (
     SELECT framework, job, attempt, min(start) AS start, max(coalesce("end", run_end())) AS stop
     FROM tasks GROUP BY ALL
@@ -141,8 +169,8 @@ WITH attempts AS (
     FROM attempts LEFT JOIN ends USING (framework, job, attempt)
     WHERE start <= coalesce(t, start)
 ), changes(t, present, running) AS (
-    SELECT t, count, 0 FROM entries
-    UNION ALL SELECT t, -count, 0 FROM jobs_unplaced
+    SELECT greatest(t, ready), if(ready IS NULL, 0, count), 0 FROM entries
+    UNION ALL SELECT t, -count, 0 FROM jobs_unplaced ANTI JOIN (FROM entries WHERE ready IS NULL) USING (framework, name)
     UNION ALL SELECT t, -1, 0 FROM job_ended
     UNION ALL SELECT start, 0, 1 FROM runs
     UNION ALL SELECT until, 0, -1 FROM runs WHERE until IS NOT NULL

@@ -1,0 +1,79 @@
+"""The work that pre-emption and lost agents threw away."""
+
+from array import array
+from collections import defaultdict
+from collections.abc import Iterable
+from math import fsum
+
+from mesowatt.analysis.fold.common import Figures
+from mesowatt.analysis.fold.power import Power
+from mesowatt.analysis.fold.shares import threes
+from mesowatt_core import events, wide
+
+Ran = tuple[events.TaskLaunched | events.TasksLaunched, float, float]  # with its start and end
+
+
+class Loss:
+    def __init__(self) -> None:
+        self.attempts = 0
+        self.cpu_us = 0
+        # By agent, in threes: a task's start, its end, and the part of its weight that was for nothing.
+        self.draws: dict[str, array[float]] = defaultdict(lambda: array("d"))
+
+
+class Losses:
+    def __init__(self, power: Power) -> None:
+        self._power = power
+        self.with_history = power.with_history
+        self._by_cause = {"preempted": Loss(), "lost": Loss()}
+
+    def add(self, ended: events.AttemptEnded, cpu_us: int, tasks: Iterable[Ran]) -> None:
+        """An attempt that ran. One that its framework killed was not wanted, so is no loss."""
+        if ended.state == "killed":
+            return
+        loss = self._by_cause["preempted" if ended.state == "preempted" else "lost"]
+        share = max(0.0, 1 - ended.kept / ended.work) if ended.work else 1.0
+        loss.attempts += 1
+        loss.cpu_us += round(cpu_us * share)
+        for launch, start, end in tasks:
+            for task in self._apart(launch):
+                if shares := self._power.shares.get(task.host):
+                    loss.draws[task.host].extend((start, end, share * shares.weight(task)))
+
+    def note_run(self, launch: events.TaskLaunched | events.TasksLaunched, start: float, end: float) -> None:
+        """Of any task, once `with_history` has an agent."""
+        for task in self._apart(launch):
+            if shares := self.with_history.get(task.host):
+                shares.tasks.extend((start, end, shares.weight(task)))
+
+    def _apart(self, launch: events.TaskLaunched | events.TasksLaunched) -> Iterable[events.TaskLaunched]:
+        if isinstance(launch, events.TaskLaunched):
+            return [launch]
+        return wide.launches_in(launch, self._power.names)
+
+    def figures(self, energy_is_known: bool) -> Figures:
+        """Call it after the figures of power."""
+        parts: dict[str, Figures] = {
+            cause: {
+                "attempts": loss.attempts,
+                "cpu_seconds": loss.cpu_us / 1e6,
+                "energy_j": self._energy(loss) if energy_is_known else None,
+            }
+            for cause, loss in self._by_cause.items()
+        }
+        energies = [part["energy_j"] for part in parts.values()]
+        return {
+            "lost_cpu_seconds": sum(loss.cpu_us for loss in self._by_cause.values()) / 1e6,
+            "lost_energy_j": None if None in energies else sum(energies),
+            "lost_work": parts,
+        }
+
+    def _energy(self, loss: Loss) -> float | None:
+        terms = []
+        for name, draws in loss.draws.items():
+            shares = self._power.shares[name]
+            if not shares.is_known_from(min(draws[::3])):
+                return None
+            joules = shares.joules_by()
+            terms.append(fsum(weight * (joules(end) - joules(start)) for start, end, weight in threes(draws)))
+        return round(fsum(terms), 6)
