@@ -12,7 +12,7 @@ test: .venv/installed-dev
 	$(BIN)/pytest -n 2 -m "not system"
 
 # Tests that are long, or need Chromium, Mosquitto, sshd or root. .ci/run sets those up.
-test-system: .venv/installed-dev
+test-system: .venv/installed-pymesos
 	$(BIN)/pytest -m system
 
 check: .venv/installed-dev
@@ -40,6 +40,11 @@ $(BIN)/python:
 .venv/installed: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable .
 	$(COMPILE)
+	touch $@
+
+# pymesos cannot be in the dev extra: the C of its http-parser does not compile. With no compiler, that uses Python.
+.venv/installed-pymesos: .venv/installed-dev
+	CC=true LDSHARED=true $(BIN)/python -m pip install --quiet --disable-pip-version-check pymesos
 	touch $@
 
 .venv/installed-dev: pyproject.toml | $(BIN)/python

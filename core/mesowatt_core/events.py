@@ -431,6 +431,53 @@ class JobEnded(Event, tag="job_ended"):
     reason: str = ""
 
 
+# Mesos frameworks. These lines hold what their master must know after a restart.
+
+
+class MesosFramework(Event, tag="mesos_framework"):
+    """How a Mesos framework last subscribed. For each role that it has had, it is one `framework` of the run."""
+
+    framework: str
+    role: str
+    mesos_id: str
+    name: str
+    user: str
+    roles: tuple[str, ...]
+    capabilities: tuple[str, ...] = ()
+    failover_timeout: float = 0.0
+    checkpointing: bool = False
+
+
+class MesosTask(Event, tag="mesos_task"):
+    """Precedes a Mesos task's `task_launched`. Its job has the name `mesos_id`, with `#2` and so on if reused."""
+
+    task: str
+    framework: str
+    job: str
+    mesos_id: str
+    name: str
+    host: str
+    resources: dict[str, float]  # the scalars that it asked for
+    grace: float  # between SIGTERM and SIGKILL
+    ports: tuple[int, ...] = ()
+    labels: dict[str, str] = {}
+    max_completion_time: float | None = None
+
+
+class MesosAcknowledged(Event, tag="mesos_acknowledged"):
+    """The framework has acknowledged the update with this Mesos state."""
+
+    task: str
+    state: str
+
+
+class RoleWeighted(Event, tag="role_weighted"):
+    """A weight that was set through `/weights`."""
+
+    role: str
+    weight: float
+
+
 # Wide jobs. Each of these lines stands for several of those above, and `wide.Expander` gives those.
 # An agent's number is its place among the `agent_registered` lines, from 0.
 

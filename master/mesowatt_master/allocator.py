@@ -246,7 +246,7 @@ class Allocator:
             free = agent.free
             if not (free.cpus or free) or agent.presence is not CONNECTED or agent.aside_until_us is not None:
                 continue
-            if agent.filters:
+            if agent.filters or framework.outside:
                 if is_filtered(agent, framework):
                     self._passed_over.add(agent)
                     continue

@@ -10,6 +10,7 @@ from mesowatt_core.units import SECOND_US
 class MasterConfig(Struct, kw_only=True):
     expected_agents: int = 1  # the clock starts when this many of each have registered
     expected_frameworks: int = 1
+    serves: bool = False  # it runs until it is stopped, whether or not a framework is at work
     until_us: int | None = None
     seed: int = 0
     adopts_seed: bool = False  # it was given none, so the first framework's holds

@@ -131,7 +131,11 @@ class FrameworkRegistry:
                     self._allocator.revive(framework, keep_timed_filters=True)
 
     def _remove(self, framework: FrameworkRecord, subscriptions: int) -> None:
-        if framework.standing is not Standing.AWAY or framework.subscriptions != subscriptions:
+        if (
+            framework.standing is not Standing.AWAY
+            or framework.subscriptions != subscriptions
+            or framework.outside
+        ):
             return
         for attempt in list(framework.live.values()):
             self._jobs.end_attempt(attempt, State.FAILED, "its framework did not come back")

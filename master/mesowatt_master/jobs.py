@@ -345,17 +345,17 @@ class Jobs:
 
     def kill_tasks(self, records: Iterable[TaskRecord]) -> None:
         """For an agent that is only disconnected, this is done again when it returns or becomes unreachable."""
-        by_link: dict[Link, list[str]] = {}
+        by_link: dict[tuple[Link, int], list[str]] = {}  # and by grace
         for record in records:
             agent = record.agent
             if not record.attempt.dispatched:
                 self.end_task(record, State.DROPPED, "it was still waiting for the power budget")
             elif agent.link:
-                by_link.setdefault(agent.link, []).append(record.id)
+                by_link.setdefault((agent.link, record.attempt.grace_us), []).append(record.id)
             elif agent.presence is Presence.UNREACHABLE:
                 self.end_task(record, LOST, f"agent {agent.spec.name} is unreachable")
-        for link, task_ids in by_link.items():
-            self._master.step.send(link.peer, KillTasks(task_ids))
+        for (link, grace_us), task_ids in by_link.items():
+            self._master.step.send(link.peer, KillTasks(task_ids, grace_us))
 
     # Telling frameworks
 

@@ -50,6 +50,7 @@ from mesowatt_master.frameworks import FrameworkRegistry
 from mesowatt_master.gangs import Gangs
 from mesowatt_master.instances import Instances
 from mesowatt_master.jobs import Jobs
+from mesowatt_master.outside import Outside
 from mesowatt_master.power import draws
 from mesowatt_master.power.budget import Budget, problem_with_budget
 from mesowatt_master.power.coverage import SampleCoverage
@@ -82,6 +83,7 @@ class Master:
         self._admission = Admission(state)
         self._framework_registry = FrameworkRegistry(state, allocator, jobs, self._admission)
         self._instances = Instances(state, allocator, jobs, self._agent_registry)
+        self._outside = Outside(state, allocator, jobs, self._framework_registry)
         self._gangs = Gangs(state)
         self._coverage = SampleCoverage(state)
         self._budget: Budget | None = None
@@ -95,7 +97,8 @@ class Master:
             wire.Subscribe: self._framework_registry.on_subscribe,
             wire.Abort: lambda _, abort: self._end("error", abort.message),
             Disconnected: self._on_disconnected,
-            Interrupt: lambda _, why: self._end("error" if why.error else "interrupted", why.error),
+            Interrupt: self._on_interrupt,
+            **self._outside.handlers,
         }
         self._from_subscribers: dict[type, Callable[[FrameworkRecord, Any], None]] = {
             wire.Accept: calls.on_accept,
@@ -118,6 +121,11 @@ class Master:
     @property
     def started(self) -> bool:
         return self._state.started
+
+    @property
+    def state(self) -> MasterState:
+        """For the Mesos translator to read."""
+        return self._state
 
     @property
     def now_us(self) -> int:
@@ -170,6 +178,10 @@ class Master:
             return
         self._agent_registry.on_register(peer, admission.as_in_the_run(register))
         admission.note_agents(peer)
+
+    def _on_interrupt(self, _: str, why: Interrupt) -> None:
+        reason = "error" if why.error else "complete" if self._outside.is_idle_server() else "interrupted"
+        self._end(reason, why.error)
 
     def _on_disconnected(self, peer: str, gone: Disconnected) -> None:
         if peer in self._state.links:
@@ -262,6 +274,8 @@ class Master:
         idle_since_us = self._idle_since_us
         patient = state.now_us < idle_since_us + _MOST_AGENT_WAITS * self.config.agent_wait_us
         if not at_work:
+            if self._outside.keeps_run_open():
+                return
             if any(link.next_seq <= link.owed_seq for link in state.links.values()):
                 return  # a group that has just returned has yet to say what it drew
             if any(
@@ -293,6 +307,7 @@ class Master:
             self._open_trace()
         elif state.live:
             self._coverage.record()
+        self._outside.before_the_end()
         for agent in state.absent:
             if not agent.link:
                 draws.estimate(state, agent)

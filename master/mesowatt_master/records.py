@@ -9,12 +9,14 @@ from msgspec import Struct
 
 from mesowatt_core.cluster import AgentSpec
 from mesowatt_core.ids import escape, later_task_id
+from mesowatt_core.messages.agent import KILL_GRACE_US
 from mesowatt_core.messages.common import Launch, State, Task
 from mesowatt_core.messages.scheduler import Subscribe
 from mesowatt_core.power import Load
 from mesowatt_core.progress import Progress
 from mesowatt_core.resources import NOTHING, Resources
 from mesowatt_master.completed import CompletedJobs
+from mesowatt_master.offer_rules import OfferRules
 
 
 class Presence(Enum):
@@ -120,6 +122,7 @@ class FrameworkRecord:
     standing: Standing = Standing.AWAY
     subscriptions: int = 0  # how many it has made, by which a timer knows that it has returned since
     suppressed: bool = False  # it wants no offers until it sends Revive
+    outside: OfferRules | None = None  # set if it is a Mesos framework
     turn_due: bool = True  # whether more is free since it last saw the whole pool
     turn: int = 0  # the number of its last turn, if it remembers offers
     least_cpus: int = 0  # its next turn is of no use unless some agent has this much free
@@ -158,6 +161,8 @@ class FrameworkRecord:
 
     @property
     def has_jobs_waiting(self) -> bool:
+        if self.outside:
+            return True  # it does not show its queue
         return self.submitted > self.finished + self.failed + self.unplaced + len(self.live)
 
     @property
@@ -216,6 +221,7 @@ class Attempt(Struct, eq=False):
     stage: Stage = Stage.HELD
     gang: Gang | None = None
     started: set[int] | None = None  # the parts that have, where they did not all start at once
+    grace_us: int = KILL_GRACE_US  # between SIGTERM and SIGKILL, if it is killed
     _parts: dict[AgentRecord, int] | None = None  # these two are worked out if they are needed
     _tasks: list[Task] | None = None
 

@@ -23,7 +23,7 @@ from mesowatt_master.state import MasterState
 from mesowatt_master.trace.convert import offers_line
 from mesowatt_master.turns import Turns, skip_useless_turns
 
-_offers_of = attrgetter("offers")
+_offers_of, _outside_of = attrgetter("offers"), attrgetter("outside")
 
 
 class Offering(Protocol):
@@ -159,9 +159,10 @@ class Sharing:
             if self._give_turn([each for each in by_turns if each.turn_due], frameworks, due):
                 return
         made: dict[FrameworkRecord, list[Offer]] = defaultdict(list)
+        some_outside = any(map(_outside_of, frameworks))
         for agent in self._take_free(due):
             open_to = frameworks
-            if agent.filters:
+            if agent.filters or some_outside:
                 open_to = [each for each in frameworks if not is_filtered(agent, each)]
             if open_to:
                 framework = open_to[0] if len(open_to) == 1 else self._first(open_to)
@@ -351,6 +352,8 @@ class Sharing:
 
 def is_filtered(agent: AgentRecord, framework: FrameworkRecord, timed_only: bool = False) -> bool:
     """A filter holds only while what was refused contains what is free."""
+    if framework.outside and framework.outside.bar(agent.spec, agent.free):
+        return True
     found = agent.filters.get(framework)
     if found is None or (timed_only and found[1] == UNTIL_CHANGE_US):
         return False

@@ -159,7 +159,7 @@ class AgentSpec(_message.Message):
     def __init__(self, name: _Optional[str] = ..., cpus: _Optional[int] = ..., mem: _Optional[int] = ..., rank: _Optional[int] = ..., power_class: _Optional[str] = ..., watts: _Optional[int] = ..., idle_watts: _Optional[int] = ..., power_curve: _Optional[_Iterable[int]] = ..., device_power: _Optional[_Union[DevicePower, _Mapping]] = ..., sleep_after_us: _Optional[int] = ..., sleep_watts: _Optional[int] = ..., wake_time_us: _Optional[int] = ..., gpus: _Optional[int] = ..., gpu_model: _Optional[str] = ..., other: _Optional[_Mapping[str, int]] = ..., attributes: _Optional[_Mapping[str, str]] = ..., partitions: _Optional[_Iterable[str]] = ..., price_per_hour: _Optional[float] = ..., instance_type: _Optional[str] = ..., spot: _Optional[bool] = ..., exclusive: _Optional[bool] = ..., exclusive_partitions: _Optional[_Iterable[str]] = ..., cpu_step: _Optional[int] = ..., consumable_mem: _Optional[bool] = ...) -> None: ...
 
 class Task(_message.Message):
-    __slots__ = ("host", "resources", "duration_us", "units", "watts", "cores", "more_hosts", "phases")
+    __slots__ = ("host", "resources", "duration_us", "units", "watts", "cores", "more_hosts", "phases", "environment")
     HOST_FIELD_NUMBER: _ClassVar[int]
     RESOURCES_FIELD_NUMBER: _ClassVar[int]
     DURATION_US_FIELD_NUMBER: _ClassVar[int]
@@ -168,6 +168,7 @@ class Task(_message.Message):
     CORES_FIELD_NUMBER: _ClassVar[int]
     MORE_HOSTS_FIELD_NUMBER: _ClassVar[int]
     PHASES_FIELD_NUMBER: _ClassVar[int]
+    ENVIRONMENT_FIELD_NUMBER: _ClassVar[int]
     host: str
     resources: Resources
     duration_us: int
@@ -176,7 +177,8 @@ class Task(_message.Message):
     cores: _containers.RepeatedScalarFieldContainer[int]
     more_hosts: _containers.RepeatedScalarFieldContainer[str]
     phases: _containers.RepeatedCompositeFieldContainer[Phase]
-    def __init__(self, host: _Optional[str] = ..., resources: _Optional[_Union[Resources, _Mapping]] = ..., duration_us: _Optional[int] = ..., units: _Optional[int] = ..., watts: _Optional[int] = ..., cores: _Optional[_Iterable[int]] = ..., more_hosts: _Optional[_Iterable[str]] = ..., phases: _Optional[_Iterable[_Union[Phase, _Mapping]]] = ...) -> None: ...
+    environment: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, host: _Optional[str] = ..., resources: _Optional[_Union[Resources, _Mapping]] = ..., duration_us: _Optional[int] = ..., units: _Optional[int] = ..., watts: _Optional[int] = ..., cores: _Optional[_Iterable[int]] = ..., more_hosts: _Optional[_Iterable[str]] = ..., phases: _Optional[_Iterable[_Union[Phase, _Mapping]]] = ..., environment: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Phase(_message.Message):
     __slots__ = ("duration_us", "watts", "cpu_use")

@@ -47,6 +47,7 @@ def environment(
     spawn: Spawn, values: Mapping[str, str], has_gpus: bool, inherited: Mapping[str, str]
 ) -> dict[str, str]:
     return without_secrets(inherited) | {
+        **dict(setting.partition("=")[::2] for setting in spawn.task.environment),
         "MESOWATT_TASK": spawn.task_id,
         "MESOWATT_HOST": spawn.task.host,
         "MESOWATT_UNITS": str(spawn.task.units),

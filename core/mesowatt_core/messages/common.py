@@ -42,6 +42,7 @@ class Task(Struct, gc=False):
     cores: tuple[int, ...] = ()  # where the policy names them
     more_hosts: tuple[str, ...] = ()
     phases: tuple[Phase, ...] = ()  # they add up to `duration_us`, and `watts` is their peak
+    environment: tuple[str, ...] = ()  # NAME=VALUE, for a real command
 
     def apart(self) -> list["Task"]:
         """One task for each of its hosts."""
