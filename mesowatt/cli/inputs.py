@@ -51,6 +51,14 @@ def generate(
     load: Annotated[
         float | None, typer.Option(metavar="X", help="Ask for this share of the cluster's CPUs, such as 0.8.")
     ] = None,
+    users: Annotated[int | None, typer.Option(metavar="N", help="Share the jobs among N users.")] = None,
+    accounts: Annotated[int | None, typer.Option(metavar="N", help="And among N accounts.")] = None,
+    priorities: Annotated[
+        int | None, typer.Option(metavar="N", help="Give priorities from 0 to N - 1.")
+    ] = None,
+    deadline_slack: Annotated[
+        float | None, typer.Option(metavar="X", help="Give deadlines that allow a wait of X run times.")
+    ] = None,
     out: Annotated[Path | None, output_option("FILE", "[default: standard output]")] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace that file.")] = False,
 ) -> None:
@@ -69,6 +77,10 @@ def generate(
         max_cpus=max_cpus,
         mean_gap=mean_gap,
         load=load,
+        users=users,
+        accounts=accounts,
+        priorities=priorities,
+        deadline_slack=deadline_slack,
     )
     entries = synthetic.generate(recipe, load_cluster(cluster) if cluster else None)
     text = "[\n" + ",\n".join(map(json.dumps, entries)) + "\n]"

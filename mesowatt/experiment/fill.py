@@ -103,6 +103,10 @@ def _endless(entry: JobSpec, name: str) -> JobSpec:
         group="",
         parts=tuple(replace(part, duration_us=None) for part in entry.parts),
         recorded_wait_us=None,
+        after={},
+        think_us=0,
+        deadline_us=None,
+        phases=(),
     )
 
 

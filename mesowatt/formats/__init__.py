@@ -5,7 +5,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from mesowatt.formats.files import Source
+from mesowatt.formats.files import Source, open_source
 from mesowatt.formats.native_cluster import cluster_document, override_cluster, parse_cluster, read_cluster
 from mesowatt.formats.native_workload import parse_workload, workload_document
 from mesowatt.formats.recognise import WORKLOAD, cluster_format, format_as, reader
@@ -28,16 +28,16 @@ def load_workload(path: Path | str, format: str | None = None, timezone: str | N
 
     `timezone` is that of the dates in it that name none.
     """
-    source = Source(path, timezone)
+    source = open_source(path, timezone)
     return read_workload(source, format_as(WORKLOAD, source, format))
 
 
 def load_cluster(path: Path | str, overrides: Sequence[str] = ()) -> Cluster:
     """Read a cluster file, and apply KEY=VALUE settings such as `big.count=4`."""
-    source = Source(path)
+    source = open_source(path)
     return read_cluster(source, cluster_format(source), overrides)
 
 
 def read_workload(source: Source, format: str) -> Workload:
     workload: Workload = reader(format).read_workload(source)
-    return replace(workload, format=format, sources=(str(source.path),))
+    return replace(workload, format=format, sources=workload.sources or (str(source.path),))

@@ -30,7 +30,7 @@ def _read_curve(value: Any) -> tuple[int, ...]:
             raise v.Invalid(f"unknown server {v.shown(value)}; {suggestion(value, hardware.SERVER_CURVES)}")
         value = hardware.SERVER_CURVES[value.lower()]
     curve = tuple(map(v.amount, v.listed(value)))
-    if len(curve) != 11:
+    if len(curve) not in (11, 101):
         raise v.Invalid(f"needs eleven figures, the watts at 0%, 10%, ... 100% load, not {len(curve)}")
     if min(curve) < curve[0] or max(curve) == curve[0]:
         raise v.Invalid("must rise from its first figure, which is the idle draw")

@@ -1,15 +1,10 @@
-"""A log lists a pre-empted attempt as a job. A policy that pre-empts chooses victims of its own."""
+"""A log lists a pre-empted attempt as a job. Under other rules, that job might have run just once."""
 
 from bisect import bisect_left
 
 from msgspec.structs import replace
 
 from mesowatt_core.jobs import JobSpec, Workload
-
-
-def preempts(policy: str) -> bool:
-    name, _, options = policy.lower().replace(" ", "").partition(":")
-    return name.partition("+")[0] == "slurm" or bool({"preempt", "preempt=true"} & set(options.split(",")))
 
 
 def with_attempts_joined(workload: Workload) -> Workload:
@@ -30,7 +25,7 @@ def with_attempts_joined(workload: Workload) -> Workload:
     gone = set(lost)
     kept = [job for index, job in enumerate(jobs) if index not in gone]
     arrivals = {job.group: job.submit_us for job in sorted(kept, key=lambda job: -job.submit_us)}
-    note = f"pre-empted attempts in the log that are not replayed, as the policy pre-empts: {len(lost):,}"
+    note = f"pre-empted attempts in the log that --join-attempts leaves out: {len(lost):,}"
     return replace(
         workload,
         jobs=tuple(replace(job, submit_us=arrivals[job.group]) if job.group else job for job in kept),

@@ -3,18 +3,19 @@
 from collections import Counter
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from mesowatt.formats import read_workload
 from mesowatt.formats.elastic import write_elastic
-from mesowatt.formats.files import Source
+from mesowatt.formats.files import open_source
 from mesowatt.formats.logs import AccountedWorkload
 from mesowatt.formats.native_cluster import override_cluster, read_cluster
 from mesowatt.formats.recognise import CLUSTER, identify
 from mesowatt.formats.values import unscaled
 from mesowatt_core.cluster import Cluster
-from mesowatt_core.jobs import Skipped, Workload, equal_parts
+from mesowatt_core.jobs import JobSpec, Skipped, Workload, equal_parts
 from mesowatt_core.units import MILLI, SECOND_US
 
 Facts = dict[str, Any]
@@ -25,7 +26,7 @@ _LEFT_OUT = ("notes", "dropped_cpu_seconds")  # of the text, which has them in o
 def describe(
     path: Path, format: str | None = None, overrides: Sequence[str] = (), timezone: str | None = None
 ) -> Facts:
-    source = Source(path, timezone)
+    source = open_source(path, timezone)
     role, format = identify(source, format)
     if role == CLUSTER:
         cluster = read_cluster(source, format, overrides)
@@ -76,8 +77,28 @@ def _workload_facts(workload: Workload) -> Facts:
         "recorded_mean_wait_s": sum(waits) / len(waits) / SECOND_US if waits else None,
         "kinds": len(kinds),
         "commonest_kinds": dict(kinds.most_common(_MOST_LISTED)),
+        **_owner_facts(jobs),
+        "jobs_with_priority": sum(job.count for job in jobs if job.priority),
+        "jobs_with_deadline": sum(job.count for job in jobs if job.deadline_us is not None),
+        "jobs_with_parents": sum(job.count for job in jobs if job.after),
+        "dependencies": sum(len(job.after) for job in jobs),
+        "jobs_with_checkpoints": sum(job.count for job in jobs if job.checkpoint_us is not None),
+        "jobs_with_phases": sum(job.count for job in jobs if job.phases),
+        "phases": sum(len(job.phases) for job in jobs),
+        "labels": dict(Counter(chain.from_iterable(job.labels for job in jobs)).most_common(_MOST_LISTED)),
         "skipped_by_reason": list(map(_skipped_facts, workload.skipped)),
     }
+
+
+def _owner_facts(jobs: Sequence[JobSpec]) -> Facts:
+    facts: Facts = {}
+    for attribute, plural in (("user", "users"), ("account", "accounts"), ("qos", "qos")):
+        counts: Counter[str] = Counter()
+        for job in jobs:
+            counts[getattr(job, attribute)] += job.count
+        del counts[""]
+        facts |= {plural: len(counts), f"commonest_{plural}": dict(counts.most_common(_MOST_LISTED))}
+    return facts
 
 
 def _skipped_facts(skipped: Skipped) -> Facts:

@@ -9,6 +9,7 @@ import re
 import tomllib
 import zlib
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from mesowatt_core.errors import InputError
 
 _PACKINGS: dict[bytes, Callable[..., Any]] = {b"\x1f\x8b\x08": gzip.open, b"BZh": bz2.open}
 _CHUNK = 2**20
+_PARQUET = b"PAR1"
 
 
 class Source:
@@ -111,6 +113,27 @@ class Source:
     def _check_size(self, size: int, verb: str) -> None:
         if size > limits.FILE_BYTES:
             raise self.error(f"{verb} the limit of {limits.FILE_BYTES // 2**20} MiB")
+
+
+class Parquet(Source):
+    """A file with no text, which its reader opens by the path."""
+
+    def _read(self) -> bytes:
+        self._check_size(self.path.stat().st_size, "larger than")
+        return _PARQUET
+
+
+def open_source(path: Path | str, timezone: str | None = None) -> Source:
+    """A folder stands for the OpenDC workload in it."""
+    path = Path(path)
+    with suppress(OSError):  # which `Source` reports
+        if (path / "tasks.parquet").exists():
+            path /= "tasks.parquet"
+        if path.is_file():  # looking into a pipe would use it up
+            with path.open("rb") as file:
+                if file.read(len(_PARQUET)) == _PARQUET:
+                    return Parquet(path, timezone)
+    return Source(path, timezone)
 
 
 class Repeated:

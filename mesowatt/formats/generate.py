@@ -30,6 +30,10 @@ class Recipe:
     max_cpus: int | None
     mean_gap: float | None
     load: float | None
+    users: int | None = None
+    accounts: int | None = None
+    priorities: int | None = None
+    deadline_slack: float | None = None
 
 
 def generate(recipe: Recipe, cluster: Cluster | None = None) -> list[Entry]:
@@ -37,16 +41,33 @@ def generate(recipe: Recipe, cluster: Cluster | None = None) -> list[Entry]:
     _check(recipe, cluster)
     random = Random(recipe.seed)
     widest = recipe.max_cpus or _widest(recipe.model, cluster)
-    entries = []
+    entries: list[Entry] = []
     for number in range(1, recipe.jobs + 1):
         duration = random.lognormvariate(math.log(recipe.mean_duration) - _SPREAD**2 / 2, _SPREAD)
         entries.append({"name": f"job-{number}"} | MODELS[recipe.model](random, widest, _rounded(duration)))
     gap_s = _mean_gap_s(recipe, entries, cluster)
+    # Their own generators, so that asking for them changes nothing else.
+    owners, priorities = Random(f"owners {recipe.seed}"), Random(f"priorities {recipe.seed}")
     submit = 0.0
     for entry in entries:
         entry["submit"] = round(submit, 3)
         submit += random.expovariate(1) * gap_s
+        entry |= _owner(recipe, owners)
+        if recipe.priorities:
+            entry["priority"] = priorities.randrange(recipe.priorities)
+        if recipe.deadline_slack is not None:
+            deadline = entry["submit"] + entry["duration"] * (1 + recipe.deadline_slack)
+            entry["deadline"] = min(math.ceil(deadline * 1000) / 1000, limits.SECONDS)
     return entries
+
+
+def _owner(recipe: Recipe, random: Random) -> Entry:
+    """A user keeps to one account."""
+    if not (people := recipe.users or recipe.accounts):
+        return {}
+    number = random.randrange(people)
+    user = {"user": f"user-{number + 1}"} if recipe.users else {}
+    return user | ({"account": f"account-{number % recipe.accounts + 1}"} if recipe.accounts else {})
 
 
 def _task(random: Random, widest: int, duration: float) -> Entry:
@@ -127,6 +148,10 @@ def _check(recipe: Recipe, cluster: Cluster | None) -> None:
         "--mean-duration": (recipe.mean_duration, v.positive(lambda value: v.number(value, 10**7))),
         "--mean-gap": (recipe.mean_gap, lambda value: v.number(value, limits.SECONDS // (10 * recipe.jobs))),
         "--load": (recipe.load, v.positive(v.amount)),
+        "--users": (recipe.users, v.count_of(recipe.accounts or 1).read),
+        "--accounts": (recipe.accounts, v.count_of(1).read),
+        "--priorities": (recipe.priorities, v.count_of(1).read),
+        "--deadline-slack": (recipe.deadline_slack, v.number),
     }
     for option, (value, check) in checks.items():
         with v.in_file(option):

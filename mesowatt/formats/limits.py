@@ -4,6 +4,7 @@ FILE_BYTES = 512 * 2**20  # packed or unpacked
 NESTING = 64  # of lists and tables, of Batsim profiles, and of files that include files
 LINES = 10_000_000  # of a log or table
 ENTRIES = 10_000_000  # of a JSON workload
+FRAGMENTS = 50_000_000  # of an OpenDC workload
 JOBS = 10**12  # an entry keeps its instances as a count, so they cost nothing until they run
 JOBS_WITHOUT_UNTIL = 100_000_000
 UNITS = 10_000_000

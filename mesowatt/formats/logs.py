@@ -130,6 +130,7 @@ class Accounted(NamedTuple):
     priority: float = 0
     labels: tuple[tuple[str, str], ...] = ()
     deadline_s: float | None = None
+    held_s: float = 0  # from its submission until it was eligible
 
 
 class AccountedWorkload(Workload, frozen=True, kw_only=True):

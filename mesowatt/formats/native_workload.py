@@ -4,9 +4,10 @@ from typing import Any
 
 from mesowatt.formats import limits
 from mesowatt.formats import values as v
+from mesowatt.formats.dependencies import check_dependencies
 from mesowatt.formats.files import Source
 from mesowatt_core.jobs import JobSpec, Part, Phase, Shape, Workload
-from mesowatt_core.units import MILLI
+from mesowatt_core.units import MILLI, SECOND_US
 
 _CONDITIONS = ("any", "ok", "notok")  # of a name in two lists, the later holds
 _SHAPE: v.Fields = {
@@ -69,7 +70,7 @@ def _read_exponent(value: Any) -> float:
 
 
 _PHASE: v.Fields = {
-    "duration": ("duration_us", v.SECONDS),
+    "duration": ("duration_us", v.Codec(v.positive(v.seconds), v.SECONDS.write)),
     "watts": ("watts", v.AMOUNT),
     "cpu_use": ("cpu_use", v.Codec(lambda value: float(v.number(value, 1)))),
 }
@@ -79,7 +80,14 @@ def _read_phases(value: Any) -> tuple[Phase, ...]:
     phases = []
     for position, entry in enumerate(v.listed(value), 1):
         with v.within(f"phase {position}"):
-            phases.append(Phase(**v.read_fields(entry, _PHASE, ["duration"])))
+            phase = Phase(**v.read_fields(entry, _PHASE, ["duration"]))
+            if phase.watts is not None and phase.cpu_use is not None:
+                raise v.Invalid("give watts or cpu_use, not both")
+        phases.append(phase)
+    if not phases:
+        raise v.Invalid("must not be empty")
+    if sum(phase.duration_us for phase in phases) > limits.SECONDS * SECOND_US:
+        raise v.Invalid(f"add up to more than the limit of {limits.SECONDS:,} s")
     return tuple(phases)
 
 
@@ -93,7 +101,7 @@ def _read_after(value: Any) -> dict[str, str]:
         raise v.unknown_key(min(unknown, key=str), _CONDITIONS)
     after: dict[str, str] = {}
     for condition in _CONDITIONS:
-        for name in v.names(lists.get(condition, [])):
+        for name in () if lists.get(condition) is None else v.names(lists[condition]):
             if after.get(name) == "ok" and condition == "notok":
                 raise v.Invalid(f"{v.shown(name)} cannot be both ok and notok")
             after[name] = condition
@@ -105,11 +113,6 @@ def _write_after(after: dict[str, str]) -> dict[str, list[str]]:
     for name, condition in after.items():
         lists.setdefault(condition, []).append(name)
     return lists
-
-
-def _read_priority(value: Any) -> float:
-    is_negative = isinstance(value, int | float) and value < 0
-    return -float(v.number(-value)) if is_negative else float(v.number(value))
 
 
 def _read_contention(value: Any) -> float | dict[str, float]:
@@ -145,11 +148,12 @@ _JOB: v.Fields = {
     "image": ("image", v.TEXT),
     "cmd": ("cmd", v.TEXT),
     "recorded_wait": ("recorded_wait_us", v.SECONDS),
-    "user": ("user", v.TEXT),
-    "account": ("account", v.TEXT),
-    "qos": ("qos", v.TEXT),
-    "labels": ("labels", v.table_of(v.TEXT)),
-    "priority": ("priority", v.Codec(_read_priority, float)),
+    "timed_out": ("timed_out", v.FLAG),
+    "user": ("user", v.LABEL),
+    "account": ("account", v.LABEL),
+    "qos": ("qos", v.LABEL),
+    "labels": ("labels", v.table_of(v.LABEL)),
+    "priority": ("priority", v.Codec(v.signed, lambda value: value if value % 1 else int(value))),
     "deadline": ("deadline_us", v.SECONDS),
     "after": ("after", v.Codec(_read_after, _write_after)),
     "think_time": ("think_us", v.SECONDS),
@@ -181,6 +185,7 @@ def parse_workload(entries: list[dict[str, Any]], source: str = "workload") -> W
             raise v.Invalid(f"{v.entry_place('entry', len(jobs) + 1, entry)}: {error}") from None
         _check_names(jobs)
         _check_groups(jobs)
+        check_dependencies(jobs)
         if sum(job.count for job in jobs) > limits.JOBS:
             raise v.Invalid(f"more than the limit of {limits.JOBS:,} jobs")
     return Workload(jobs=tuple(jobs))
@@ -216,7 +221,10 @@ def _read_job(entry: Any) -> JobSpec:
         values["gpu_share"] = min(thousandths, MILLI) or MILLI
     if isinstance(table := values.get("contention"), dict):
         values["contention"], values["contention_by_kind"] = table.pop("*", 0.0), table
+    if "think_us" in values and not values.get("after"):
+        raise v.Invalid("think_time: counts from the end of other entries, so it needs after")
     if phases := values.get("phases"):
+        _check_beside_phases(entry, values)
         values["duration_us"] = sum(phase.duration_us for phase in phases)
         values["watts"] = max((phase.watts for phase in phases if phase.watts is not None), default=None)
     job = JobSpec(numbered="count" in values, **values)
@@ -230,6 +238,14 @@ def _read_job(entry: Any) -> JobSpec:
     if timed and (job.coupled or job.class_to_duration or max(timed) > (job.duration_us or 0)):
         raise v.Invalid('parts: a duration needs "coupled": false, and must be within that of the job')
     return job
+
+
+def _check_beside_phases(entry: dict[str, Any], values: dict[str, Any]) -> None:
+    for key in ("duration", "watts", "shapes"):
+        if entry.get(key) is not None:
+            raise v.Invalid(f"phases: give the run time and the draw, so leave out {key}")
+    if any(part.duration_us is not None for part in values.get("parts", ())):
+        raise v.Invalid("phases: hold for all parts, so none may have a duration of its own")
 
 
 def _check_groups(jobs: list[JobSpec]) -> None:

@@ -5,7 +5,7 @@ from importlib import import_module
 from types import ModuleType
 
 from mesowatt.formats import slurm_others
-from mesowatt.formats.files import Source
+from mesowatt.formats.files import Parquet, Source
 from mesowatt_core.errors import InputError, suggestion
 
 # The module that reads each format. They are imported only when a file needs them.
@@ -17,6 +17,8 @@ WORKLOAD_FORMATS = {
     "job-csv": "job_csv",
     "alibaba-pods": "alibaba",
     "moldable": "moldable",
+    "wfcommons": "wfcommons",
+    "opendc": "opendc",
 }
 CLUSTER_FORMATS = {
     "native": "native_cluster",
@@ -24,6 +26,7 @@ CLUSTER_FORMATS = {
     "scontrol": "scontrol",
     "accasim": "accasim",
     "alibaba-nodes": "alibaba",
+    "opendc-topology": "opendc_topology",
 }
 WORKLOAD, CLUSTER = "workload", "cluster"
 FORMATS = {WORKLOAD: WORKLOAD_FORMATS, CLUSTER: CLUSTER_FORMATS}
@@ -33,6 +36,8 @@ _JSON_KEYS = (
     ({"jobs", "profiles", "nb_res"}, WORKLOAD, "batsim"),
     ({"agents", "elastic", "base", "amend"}, CLUSTER, "native"),
     ({"groups", "equivalence", "system_name"}, CLUSTER, "accasim"),
+    ({"workflow"}, WORKLOAD, "wfcommons"),
+    ({"clusters"}, CLUSTER, "opendc-topology"),
 )
 _SACCT_TITLE = r"\b(Job[_ ]?ID(Raw)?|JobName|State|Submit|Start|Elapsed|NCPUS|AllocCPUS|AllocTRES)\b"
 _SLURM_STATE = r"(?-i:COMPLETED|CANCELLED|FAILED|TIMEOUT|RUNNING|PENDING|NODE_FAIL|OUT_OF_ME)"
@@ -74,6 +79,8 @@ def is_json(source: Source) -> bool:
 
 def recognise(source: Source) -> tuple[str, str] | None:
     """Whether a file is a workload or a cluster, and its format."""
+    if isinstance(source, Parquet):
+        return WORKLOAD, "opendc"
     if is_json(source):
         if not isinstance(source.json, dict):
             return WORKLOAD, "native"

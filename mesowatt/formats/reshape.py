@@ -7,7 +7,6 @@ from msgspec.structs import replace
 
 from mesowatt.formats import limits
 from mesowatt.formats import values as v
-from mesowatt.formats.attempts import preempts, with_attempts_joined
 from mesowatt.formats.dependencies import check_dependencies, without_absent_parents
 from mesowatt.formats.logs import AccountedWorkload, summed
 from mesowatt.formats.slurm_others import SACCT
@@ -18,7 +17,7 @@ from mesowatt_core.errors import InputError
 from mesowatt_core.jobs import Dropped, JobSpec, Workload
 from mesowatt_core.units import MILLI, SECOND_US, micros
 
-_BATCH_LOGS = ("swf", "sacct", "job-csv")
+_BATCH_LOGS = ("swf", "sacct", "job-csv", "wfcommons", "opendc")
 _TIB = 2**20 * MILLI
 
 Place = tuple[float, float]
@@ -27,14 +26,12 @@ Place = tuple[float, float]
 
 def reshape(workload: Workload, cluster: Cluster, options: Options) -> Workload:
     """Apply `--window`, then `--jobs`, then `--arrival-scale`. Jobs stay in the file's order."""
-    if workload.format == "sacct" and preempts(options.policy):
-        workload = with_attempts_joined(workload)
     jobs: Sequence[JobSpec] = workload.jobs
     notes = workload.notes
     source = workload.sources[0] if workload.sources else "workload"
     with v.in_file(source):
         check_dependencies(jobs)  # a workload that was built in Python has met no reader
-    notes += _unmet_kinds(jobs)
+    notes += _unmet_kinds(jobs) + _early_deadlines(jobs)
     if options.window is not None:
         jobs, span = _in_window(jobs, options.window)
         workload = _dropped_within(workload, *span)
@@ -63,6 +60,11 @@ def reshape(workload: Workload, cluster: Cluster, options: Options) -> Workload:
     if isinstance(workload, AccountedWorkload):
         nodes = Nodes(cluster)
         jobs = [nodes.fitted(job, any_count=not workload.counts_hosts) for job in jobs]
+    if workload.format == "opendc":
+        nodes = Nodes(cluster)
+        jobs = [nodes.fitted(job, any_count=True) for job in jobs]
+        if spread := sum(job.one_unit_per_host for job in jobs):
+            notes += (f"tasks that no one host can hold, which take as few as do: {spread:,}",)
     total = sum(job.count for job in jobs)
     if total > limits.JOBS_WITHOUT_UNTIL and options.until is None:
         raise InputError(
@@ -77,6 +79,12 @@ def _unmet_kinds(jobs: Sequence[JobSpec]) -> tuple[str, ...]:
     named = {kind for job in jobs if job.contention_by_kind for kind in job.contention_by_kind}
     unknown = sorted(named - {job.kind or job.name for job in jobs}) if named else []
     return (f"contention names kinds that no job of its workload has: {v.shown(unknown)}",) * bool(unknown)
+
+
+def _early_deadlines(jobs: Sequence[JobSpec]) -> tuple[str, ...]:
+    early = [job.name for job in jobs if job.deadline_us is not None and job.deadline_us < job.submit_us]
+    note = f"a deadline is a second of the run, and is before the job arrives for {v.shown(early)}"
+    return (note,) * bool(early)
 
 
 def _has_memory(cluster: Cluster) -> bool:

@@ -233,6 +233,7 @@ def _read_job(row: Row, steps: list[Row]) -> Accounted | str:
         partitions=tuple(filter(None, partition.split(","))),
         end_s=end,
         state=state,
+        held_s=max(0, arrival - (submit or arrival)),
     )
 
 

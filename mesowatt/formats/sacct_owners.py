@@ -31,6 +31,8 @@ def with_owner(job: Accounted, row: Row) -> Accounted:
         labels["wckey"] = labels["wckey"][1:]
     if job.state not in ("", "COMPLETED"):
         labels["state"] = job.state
+    if job.held_s:
+        labels["held"] = f"{job.held_s:.15g}"
     options = _options(row.text("SubmitLine"))
     if "--nice" in options:
         labels["nice"] = options["--nice"] or _USUAL_NICE

@@ -67,6 +67,14 @@ def number(value: Any, most: int = limits.AMOUNT) -> float:
     return value
 
 
+def signed(value: Any) -> float:
+    if not (isinstance(value, int | float) and value < 0):
+        return float(number(value))
+    if value < -limits.AMOUNT:
+        raise Invalid(f"{shown(value)} is below the limit of {-limits.AMOUNT:,}")
+    return float(value)
+
+
 def whole(value: Any, least: int = 0, most: int = limits.AMOUNT) -> int:
     if number(value, most) % 1 or value < least:
         raise wrong(value, f"a whole number of {least} or more")
@@ -112,6 +120,13 @@ def name(value: Any) -> str:
     if not text(value).strip():
         raise Invalid("must not be empty")
     return str(value)
+
+
+def label(value: Any) -> str:
+    """Text, for which a number such as a user's id may stand."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    return str(value) if isinstance(value, int | float) and abs(value) < 2**64 else text(value)
 
 
 def flag(value: Any) -> bool:
@@ -189,6 +204,7 @@ SIZE = Codec(size, unscaled)
 SECONDS = Codec(seconds, lambda time_us: unscaled(time_us, SECOND_US))
 REAL = Codec(lambda value: float(number(value)))
 TEXT = Codec(text)
+LABEL = Codec(label)
 NAME = Codec(name)
 NAMES = Codec(names, list)
 FLAG = Codec(flag)

@@ -9,8 +9,8 @@ from mesowatt.formats import parse_workload
 from mesowatt_core.errors import InputError
 
 SWF = """; MaxNodes: 4
-1 5 -1   60 2 -1 -1 -1 -1 -1 1 1 1 1 1 1 1 1
-2 9 -1 3600 8 -1 -1 -1 -1 -1 1 1 1 1 1 1 1 1
+1 5 -1   60 2 -1 -1 -1 -1 -1 1 1 1 1 1 1 -1 -1
+2 9 -1 3600 8 -1 -1 -1 -1 -1 1 1 1 1 1 1 -1 -1
 """
 CLUSTER = '[[agents]]\nname = "n"\ncount = 4\ncpus = 8\nmem = "64GiB"\nwatts = 100\nidle_watts = 20\n'
 
