@@ -44,6 +44,7 @@ class Keywords(TypedDict, total=False):
     price_column: str | None
     price_unit: str | None
     start_time: str | None
+    forecast_error: float
     timezone: str | None
     allocation_interval: float
     offer_timeout: float | None

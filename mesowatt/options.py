@@ -39,6 +39,7 @@ class Options:
     price_column: str | None = option(None, "The column or region of that file to use.", "NAME")
     price_unit: str | None = option(None, "Its unit, where it states none: kWh, MWh, ct/kWh.", "UNIT")
     start_time: str | None = option(None, "The date of the run's second 0, for those series.", "DATE")
+    forecast_error: float = option(0.0, "A policy sees their later values off by this share (SD).", "X")
     timezone: str | None = option(
         None, "Of dates that name none, such as Europe/Paris.  [default: UTC]", "ZONE"
     )

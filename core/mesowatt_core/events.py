@@ -31,7 +31,7 @@ class RunStarted(Event, tag="run_started"):
     seed: int
     speed: float | None = None  # live only, as is the Unix time of t = 0
     wall_start: float | None = None
-    budget_watts: float | None = None
+    budget_watts: float | None = None  # of one that moves, the highest
     fill: float | None = None  # the ratio of a packing experiment
     elastic: bool = False  # instances can be rented
 
@@ -58,6 +58,20 @@ class Tariff(Event, tag="tariff"):
     times: tuple[float, ...]
     values: tuple[float, ...]
     valid_until: float | None = None
+    message: str = ""  # the column that was used, and how its times line up with the run's
+
+
+class BudgetSet(Event, tag="budget"):
+    """The cluster, or one rack, may draw `values[i]` watts from second `times[i]`, and the last for ever.
+
+    A run whose only budget is `run_started`'s constant has no such line.
+    """
+
+    times: tuple[float, ...]
+    values: tuple[float, ...]
+    within: float  # the seconds that a lowered budget may take to apply
+    attribute: str = ""  # a rack is the agents in which this attribute
+    rack: str = ""  # has this value
     message: str = ""  # the column that was used, and how its times line up with the run's
 
 
@@ -178,6 +192,45 @@ class CapApplied(Event, tag="cap"):
     cap: float  # a share of the agent's peak; 1 is no cap
     watts: float
     requested: float | None = None  # the watts that were asked for, where the agent cannot hold to those
+    lapsed: bool = False  # the budget fell and the agent heard nothing, so it took the deepest cap
+
+
+class CapsWanted(Event, tag="caps_wanted"):
+    """A policy's caps, as shares of each agent's peak; 1 lifts one. The lowest that anyone wants is requested.
+
+    An empty `framework` is a capper, on agents that a policy has capped too.
+    """
+
+    framework: str
+    caps: dict[str, float]
+    reason: str = ""  # where the master lifted them
+
+
+class SleepRequested(Event, tag="sleep_requested"):
+    """The master set about putting an agent to sleep, or waking it. An agent's own timer shows only in `power`."""
+
+    host: str
+    asleep: bool
+    reason: str  # policy, launch, idle (for sleep_after) or budget
+    framework: str = ""
+    held: bool = False  # this wake waits for the budget, and a further line tells when it begins
+
+
+class SleepChanged(Event, tag="sleep"):
+    """The outcome of the agent's last `sleep_requested`, or a suspended host came back by itself."""
+
+    host: str
+    at: float
+    asleep: bool
+    ready: float = ZERO  # when it can start tasks, if it is awake
+    message: str = ""  # why that is not what was asked for
+
+
+class PowerRefused(Event, tag="power_refused"):
+    framework: str
+    host: str
+    action: str  # cap, sleep or wake
+    reason: str
 
 
 # Frameworks and offers
@@ -357,6 +410,17 @@ class LaunchRefused(Event, tag="launch_refused"):
     job: str
     state: str  # dropped (an offer was void: it is queued again) or error
     reason: str
+    attempt: int = 1
+
+
+class LaunchHeld(Event, tag="launch_held"):
+    """Why the master keeps a launched attempt from its agents, from `at` until its next such line or its end."""
+
+    framework: str
+    job: str
+    at: float
+    code: str = ""  # budget, or boot while a real host resumes; empty once it is sent
+    detail: str = ""
     attempt: int = 1
 
 

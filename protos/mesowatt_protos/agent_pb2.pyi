@@ -53,16 +53,32 @@ class Register(_message.Message):
     def __init__(self, incarnation: _Optional[str] = ..., agents: _Optional[_Iterable[_Union[_common_pb2.AgentSpec, _Mapping]]] = ..., next_seq: _Optional[int] = ..., running: _Optional[_Iterable[str]] = ..., ended: _Optional[_Iterable[str]] = ..., executor: _Optional[str] = ..., measured: _Optional[bool] = ..., hosts_instances: _Optional[bool] = ..., restarted: _Optional[bool] = ..., last_seq: _Optional[int] = ..., warnings: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class AgentReport(_message.Message):
-    __slots__ = ("seq", "updates", "power", "caps")
+    __slots__ = ("seq", "updates", "power", "caps", "sleep")
     SEQ_FIELD_NUMBER: _ClassVar[int]
     UPDATES_FIELD_NUMBER: _ClassVar[int]
     POWER_FIELD_NUMBER: _ClassVar[int]
     CAPS_FIELD_NUMBER: _ClassVar[int]
+    SLEEP_FIELD_NUMBER: _ClassVar[int]
     seq: int
     updates: _containers.RepeatedCompositeFieldContainer[TaskUpdate]
     power: _containers.RepeatedCompositeFieldContainer[PowerChange]
     caps: _containers.RepeatedCompositeFieldContainer[CapChange]
-    def __init__(self, seq: _Optional[int] = ..., updates: _Optional[_Iterable[_Union[TaskUpdate, _Mapping]]] = ..., power: _Optional[_Iterable[_Union[PowerChange, _Mapping]]] = ..., caps: _Optional[_Iterable[_Union[CapChange, _Mapping]]] = ...) -> None: ...
+    sleep: _containers.RepeatedCompositeFieldContainer[SleepChange]
+    def __init__(self, seq: _Optional[int] = ..., updates: _Optional[_Iterable[_Union[TaskUpdate, _Mapping]]] = ..., power: _Optional[_Iterable[_Union[PowerChange, _Mapping]]] = ..., caps: _Optional[_Iterable[_Union[CapChange, _Mapping]]] = ..., sleep: _Optional[_Iterable[_Union[SleepChange, _Mapping]]] = ...) -> None: ...
+
+class SleepChange(_message.Message):
+    __slots__ = ("host", "at_us", "asleep", "serial", "ready_us")
+    HOST_FIELD_NUMBER: _ClassVar[int]
+    AT_US_FIELD_NUMBER: _ClassVar[int]
+    ASLEEP_FIELD_NUMBER: _ClassVar[int]
+    SERIAL_FIELD_NUMBER: _ClassVar[int]
+    READY_US_FIELD_NUMBER: _ClassVar[int]
+    host: str
+    at_us: int
+    asleep: bool
+    serial: int
+    ready_us: int
+    def __init__(self, host: _Optional[str] = ..., at_us: _Optional[int] = ..., asleep: _Optional[bool] = ..., serial: _Optional[int] = ..., ready_us: _Optional[int] = ...) -> None: ...
 
 class TaskUpdate(_message.Message):
     __slots__ = ("tasks", "state", "at_us", "reason", "exit_status")
@@ -135,7 +151,7 @@ class AgentEvents(_message.Message):
     def __init__(self, header: _Optional[_Union[_common_pb2.Header, _Mapping]] = ..., messages: _Optional[_Iterable[_Union[AgentEvent, _Mapping]]] = ...) -> None: ...
 
 class AgentEvent(_message.Message):
-    __slots__ = ("registered", "run_job", "kill_tasks", "set_caps", "add_instance", "remove_instance", "acknowledge", "refused", "shutdown", "set_progress")
+    __slots__ = ("registered", "run_job", "kill_tasks", "set_caps", "add_instance", "remove_instance", "acknowledge", "refused", "shutdown", "set_progress", "set_sleep", "lease_caps")
     REGISTERED_FIELD_NUMBER: _ClassVar[int]
     RUN_JOB_FIELD_NUMBER: _ClassVar[int]
     KILL_TASKS_FIELD_NUMBER: _ClassVar[int]
@@ -146,6 +162,8 @@ class AgentEvent(_message.Message):
     REFUSED_FIELD_NUMBER: _ClassVar[int]
     SHUTDOWN_FIELD_NUMBER: _ClassVar[int]
     SET_PROGRESS_FIELD_NUMBER: _ClassVar[int]
+    SET_SLEEP_FIELD_NUMBER: _ClassVar[int]
+    LEASE_CAPS_FIELD_NUMBER: _ClassVar[int]
     registered: Registered
     run_job: RunJob
     kill_tasks: KillTasks
@@ -156,13 +174,19 @@ class AgentEvent(_message.Message):
     refused: _common_pb2.Refused
     shutdown: _common_pb2.Shutdown
     set_progress: SetProgress
-    def __init__(self, registered: _Optional[_Union[Registered, _Mapping]] = ..., run_job: _Optional[_Union[RunJob, _Mapping]] = ..., kill_tasks: _Optional[_Union[KillTasks, _Mapping]] = ..., set_caps: _Optional[_Union[SetCaps, _Mapping]] = ..., add_instance: _Optional[_Union[AddInstance, _Mapping]] = ..., remove_instance: _Optional[_Union[RemoveInstance, _Mapping]] = ..., acknowledge: _Optional[_Union[_common_pb2.Acknowledge, _Mapping]] = ..., refused: _Optional[_Union[_common_pb2.Refused, _Mapping]] = ..., shutdown: _Optional[_Union[_common_pb2.Shutdown, _Mapping]] = ..., set_progress: _Optional[_Union[SetProgress, _Mapping]] = ...) -> None: ...
+    set_sleep: SetSleep
+    lease_caps: LeaseCaps
+    def __init__(self, registered: _Optional[_Union[Registered, _Mapping]] = ..., run_job: _Optional[_Union[RunJob, _Mapping]] = ..., kill_tasks: _Optional[_Union[KillTasks, _Mapping]] = ..., set_caps: _Optional[_Union[SetCaps, _Mapping]] = ..., add_instance: _Optional[_Union[AddInstance, _Mapping]] = ..., remove_instance: _Optional[_Union[RemoveInstance, _Mapping]] = ..., acknowledge: _Optional[_Union[_common_pb2.Acknowledge, _Mapping]] = ..., refused: _Optional[_Union[_common_pb2.Refused, _Mapping]] = ..., shutdown: _Optional[_Union[_common_pb2.Shutdown, _Mapping]] = ..., set_progress: _Optional[_Union[SetProgress, _Mapping]] = ..., set_sleep: _Optional[_Union[SetSleep, _Mapping]] = ..., lease_caps: _Optional[_Union[LeaseCaps, _Mapping]] = ...) -> None: ...
 
 class Registered(_message.Message):
-    __slots__ = ("at_us",)
+    __slots__ = ("at_us", "asleep", "times_sleep")
     AT_US_FIELD_NUMBER: _ClassVar[int]
+    ASLEEP_FIELD_NUMBER: _ClassVar[int]
+    TIMES_SLEEP_FIELD_NUMBER: _ClassVar[int]
     at_us: int
-    def __init__(self, at_us: _Optional[int] = ...) -> None: ...
+    asleep: _containers.RepeatedScalarFieldContainer[str]
+    times_sleep: bool
+    def __init__(self, at_us: _Optional[int] = ..., asleep: _Optional[_Iterable[str]] = ..., times_sleep: _Optional[bool] = ...) -> None: ...
 
 class RunJob(_message.Message):
     __slots__ = ("serial", "task_ids", "tasks", "exponent", "contention", "image", "cmd", "burst", "not_before_us", "gang_duration_us", "spread")
@@ -220,6 +244,22 @@ class SetCaps(_message.Message):
     serial: int
     watts: _containers.ScalarMap[str, int]
     def __init__(self, serial: _Optional[int] = ..., watts: _Optional[_Mapping[str, int]] = ...) -> None: ...
+
+class LeaseCaps(_message.Message):
+    __slots__ = ("until_us",)
+    UNTIL_US_FIELD_NUMBER: _ClassVar[int]
+    until_us: int
+    def __init__(self, until_us: _Optional[int] = ...) -> None: ...
+
+class SetSleep(_message.Message):
+    __slots__ = ("serial", "host", "asleep")
+    SERIAL_FIELD_NUMBER: _ClassVar[int]
+    HOST_FIELD_NUMBER: _ClassVar[int]
+    ASLEEP_FIELD_NUMBER: _ClassVar[int]
+    serial: int
+    host: str
+    asleep: bool
+    def __init__(self, serial: _Optional[int] = ..., host: _Optional[str] = ..., asleep: _Optional[bool] = ...) -> None: ...
 
 class AddInstance(_message.Message):
     __slots__ = ("agent", "ready_us", "launched_us")

@@ -27,7 +27,7 @@ class SchedulerCalls(_message.Message):
     def __init__(self, header: _Optional[_Union[_common_pb2.Header, _Mapping]] = ..., messages: _Optional[_Iterable[_Union[SchedulerCall, _Mapping]]] = ...) -> None: ...
 
 class SchedulerCall(_message.Message):
-    __slots__ = ("subscribe", "accept", "decline", "suppress", "revive", "kill", "reconcile", "request_caps", "request_instance", "report", "waiting", "done", "abort", "samples_heard")
+    __slots__ = ("subscribe", "accept", "decline", "suppress", "revive", "kill", "reconcile", "request_caps", "request_instance", "report", "waiting", "done", "abort", "samples_heard", "request_power")
     SUBSCRIBE_FIELD_NUMBER: _ClassVar[int]
     ACCEPT_FIELD_NUMBER: _ClassVar[int]
     DECLINE_FIELD_NUMBER: _ClassVar[int]
@@ -42,6 +42,7 @@ class SchedulerCall(_message.Message):
     DONE_FIELD_NUMBER: _ClassVar[int]
     ABORT_FIELD_NUMBER: _ClassVar[int]
     SAMPLES_HEARD_FIELD_NUMBER: _ClassVar[int]
+    REQUEST_POWER_FIELD_NUMBER: _ClassVar[int]
     subscribe: Subscribe
     accept: Accept
     decline: Decline
@@ -56,7 +57,8 @@ class SchedulerCall(_message.Message):
     done: Done
     abort: Abort
     samples_heard: SamplesHeard
-    def __init__(self, subscribe: _Optional[_Union[Subscribe, _Mapping]] = ..., accept: _Optional[_Union[Accept, _Mapping]] = ..., decline: _Optional[_Union[Decline, _Mapping]] = ..., suppress: _Optional[_Union[Suppress, _Mapping]] = ..., revive: _Optional[_Union[Revive, _Mapping]] = ..., kill: _Optional[_Union[Kill, _Mapping]] = ..., reconcile: _Optional[_Union[Reconcile, _Mapping]] = ..., request_caps: _Optional[_Union[RequestCaps, _Mapping]] = ..., request_instance: _Optional[_Union[RequestInstance, _Mapping]] = ..., report: _Optional[_Union[FrameworkReport, _Mapping]] = ..., waiting: _Optional[_Union[Waiting, _Mapping]] = ..., done: _Optional[_Union[Done, _Mapping]] = ..., abort: _Optional[_Union[Abort, _Mapping]] = ..., samples_heard: _Optional[_Union[SamplesHeard, _Mapping]] = ...) -> None: ...
+    request_power: RequestPower
+    def __init__(self, subscribe: _Optional[_Union[Subscribe, _Mapping]] = ..., accept: _Optional[_Union[Accept, _Mapping]] = ..., decline: _Optional[_Union[Decline, _Mapping]] = ..., suppress: _Optional[_Union[Suppress, _Mapping]] = ..., revive: _Optional[_Union[Revive, _Mapping]] = ..., kill: _Optional[_Union[Kill, _Mapping]] = ..., reconcile: _Optional[_Union[Reconcile, _Mapping]] = ..., request_caps: _Optional[_Union[RequestCaps, _Mapping]] = ..., request_instance: _Optional[_Union[RequestInstance, _Mapping]] = ..., report: _Optional[_Union[FrameworkReport, _Mapping]] = ..., waiting: _Optional[_Union[Waiting, _Mapping]] = ..., done: _Optional[_Union[Done, _Mapping]] = ..., abort: _Optional[_Union[Abort, _Mapping]] = ..., samples_heard: _Optional[_Union[SamplesHeard, _Mapping]] = ..., request_power: _Optional[_Union[RequestPower, _Mapping]] = ...) -> None: ...
 
 class Subscribe(_message.Message):
     __slots__ = ("name", "policy", "role", "weight", "whole_pool", "watts_as_resource", "class_map_watts", "capper", "skipped", "epoch_s", "next_seq", "omit_starts", "warnings", "needs_samples", "fingerprint", "seed", "fill", "agents", "record", "remembers_offers", "watching")
@@ -538,6 +540,25 @@ class SamplesHeard(_message.Message):
     unheard: _containers.RepeatedScalarFieldContainer[str]
     def __init__(self, unheard: _Optional[_Iterable[str]] = ...) -> None: ...
 
+class RequestPower(_message.Message):
+    __slots__ = ("serial", "caps", "sleep", "wake")
+    class CapsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: float
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[float] = ...) -> None: ...
+    SERIAL_FIELD_NUMBER: _ClassVar[int]
+    CAPS_FIELD_NUMBER: _ClassVar[int]
+    SLEEP_FIELD_NUMBER: _ClassVar[int]
+    WAKE_FIELD_NUMBER: _ClassVar[int]
+    serial: int
+    caps: _containers.ScalarMap[str, float]
+    sleep: _containers.RepeatedScalarFieldContainer[str]
+    wake: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, serial: _Optional[int] = ..., caps: _Optional[_Mapping[str, float]] = ..., sleep: _Optional[_Iterable[str]] = ..., wake: _Optional[_Iterable[str]] = ...) -> None: ...
+
 class SchedulerEvents(_message.Message):
     __slots__ = ("header", "messages")
     HEADER_FIELD_NUMBER: _ClassVar[int]
@@ -547,7 +568,7 @@ class SchedulerEvents(_message.Message):
     def __init__(self, header: _Optional[_Union[_common_pb2.Header, _Mapping]] = ..., messages: _Optional[_Iterable[_Union[SchedulerEvent, _Mapping]]] = ...) -> None: ...
 
 class SchedulerEvent(_message.Message):
-    __slots__ = ("subscribed", "offers", "rescind", "job_updates", "agent_added", "agent_removed", "instance_denied", "sharing", "stalled", "acknowledge", "refused", "shutdown")
+    __slots__ = ("subscribed", "offers", "rescind", "job_updates", "agent_added", "agent_removed", "instance_denied", "sharing", "stalled", "acknowledge", "refused", "shutdown", "power_news")
     SUBSCRIBED_FIELD_NUMBER: _ClassVar[int]
     OFFERS_FIELD_NUMBER: _ClassVar[int]
     RESCIND_FIELD_NUMBER: _ClassVar[int]
@@ -560,6 +581,7 @@ class SchedulerEvent(_message.Message):
     ACKNOWLEDGE_FIELD_NUMBER: _ClassVar[int]
     REFUSED_FIELD_NUMBER: _ClassVar[int]
     SHUTDOWN_FIELD_NUMBER: _ClassVar[int]
+    POWER_NEWS_FIELD_NUMBER: _ClassVar[int]
     subscribed: Subscribed
     offers: Offers
     rescind: Rescind
@@ -572,10 +594,11 @@ class SchedulerEvent(_message.Message):
     acknowledge: _common_pb2.Acknowledge
     refused: _common_pb2.Refused
     shutdown: _common_pb2.Shutdown
-    def __init__(self, subscribed: _Optional[_Union[Subscribed, _Mapping]] = ..., offers: _Optional[_Union[Offers, _Mapping]] = ..., rescind: _Optional[_Union[Rescind, _Mapping]] = ..., job_updates: _Optional[_Union[JobUpdates, _Mapping]] = ..., agent_added: _Optional[_Union[AgentAdded, _Mapping]] = ..., agent_removed: _Optional[_Union[AgentRemoved, _Mapping]] = ..., instance_denied: _Optional[_Union[InstanceDenied, _Mapping]] = ..., sharing: _Optional[_Union[Sharing, _Mapping]] = ..., stalled: _Optional[_Union[Stalled, _Mapping]] = ..., acknowledge: _Optional[_Union[_common_pb2.Acknowledge, _Mapping]] = ..., refused: _Optional[_Union[_common_pb2.Refused, _Mapping]] = ..., shutdown: _Optional[_Union[_common_pb2.Shutdown, _Mapping]] = ...) -> None: ...
+    power_news: PowerNews
+    def __init__(self, subscribed: _Optional[_Union[Subscribed, _Mapping]] = ..., offers: _Optional[_Union[Offers, _Mapping]] = ..., rescind: _Optional[_Union[Rescind, _Mapping]] = ..., job_updates: _Optional[_Union[JobUpdates, _Mapping]] = ..., agent_added: _Optional[_Union[AgentAdded, _Mapping]] = ..., agent_removed: _Optional[_Union[AgentRemoved, _Mapping]] = ..., instance_denied: _Optional[_Union[InstanceDenied, _Mapping]] = ..., sharing: _Optional[_Union[Sharing, _Mapping]] = ..., stalled: _Optional[_Union[Stalled, _Mapping]] = ..., acknowledge: _Optional[_Union[_common_pb2.Acknowledge, _Mapping]] = ..., refused: _Optional[_Union[_common_pb2.Refused, _Mapping]] = ..., shutdown: _Optional[_Union[_common_pb2.Shutdown, _Mapping]] = ..., power_news: _Optional[_Union[PowerNews, _Mapping]] = ...) -> None: ...
 
 class Subscribed(_message.Message):
-    __slots__ = ("agents", "elastic", "shared", "budget_watts", "caps", "jobs", "live", "unplaced", "live_run")
+    __slots__ = ("agents", "elastic", "shared", "budget_watts", "caps", "jobs", "live", "unplaced", "live_run", "power", "tariffs", "budgets")
     class CapsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -592,6 +615,9 @@ class Subscribed(_message.Message):
     LIVE_FIELD_NUMBER: _ClassVar[int]
     UNPLACED_FIELD_NUMBER: _ClassVar[int]
     LIVE_RUN_FIELD_NUMBER: _ClassVar[int]
+    POWER_FIELD_NUMBER: _ClassVar[int]
+    TARIFFS_FIELD_NUMBER: _ClassVar[int]
+    BUDGETS_FIELD_NUMBER: _ClassVar[int]
     agents: _containers.RepeatedCompositeFieldContainer[_common_pb2.AgentSpec]
     elastic: Elastic
     shared: bool
@@ -601,7 +627,69 @@ class Subscribed(_message.Message):
     live: _containers.RepeatedCompositeFieldContainer[LiveJob]
     unplaced: _containers.RepeatedCompositeFieldContainer[Unplaced]
     live_run: bool
-    def __init__(self, agents: _Optional[_Iterable[_Union[_common_pb2.AgentSpec, _Mapping]]] = ..., elastic: _Optional[_Union[Elastic, _Mapping]] = ..., shared: _Optional[bool] = ..., budget_watts: _Optional[int] = ..., caps: _Optional[_Mapping[str, float]] = ..., jobs: _Optional[_Iterable[_Union[JobUpdate, _Mapping]]] = ..., live: _Optional[_Iterable[_Union[LiveJob, _Mapping]]] = ..., unplaced: _Optional[_Iterable[_Union[Unplaced, _Mapping]]] = ..., live_run: _Optional[bool] = ...) -> None: ...
+    power: PowerNews
+    tariffs: _containers.RepeatedCompositeFieldContainer[Series]
+    budgets: _containers.RepeatedCompositeFieldContainer[Series]
+    def __init__(self, agents: _Optional[_Iterable[_Union[_common_pb2.AgentSpec, _Mapping]]] = ..., elastic: _Optional[_Union[Elastic, _Mapping]] = ..., shared: _Optional[bool] = ..., budget_watts: _Optional[int] = ..., caps: _Optional[_Mapping[str, float]] = ..., jobs: _Optional[_Iterable[_Union[JobUpdate, _Mapping]]] = ..., live: _Optional[_Iterable[_Union[LiveJob, _Mapping]]] = ..., unplaced: _Optional[_Iterable[_Union[Unplaced, _Mapping]]] = ..., live_run: _Optional[bool] = ..., power: _Optional[_Union[PowerNews, _Mapping]] = ..., tariffs: _Optional[_Iterable[_Union[Series, _Mapping]]] = ..., budgets: _Optional[_Iterable[_Union[Series, _Mapping]]] = ...) -> None: ...
+
+class PowerNews(_message.Message):
+    __slots__ = ("at_us", "energy_j", "watts", "draws", "hosts", "seen", "offer_id")
+    class DrawsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: int
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[int] = ...) -> None: ...
+    AT_US_FIELD_NUMBER: _ClassVar[int]
+    ENERGY_J_FIELD_NUMBER: _ClassVar[int]
+    WATTS_FIELD_NUMBER: _ClassVar[int]
+    DRAWS_FIELD_NUMBER: _ClassVar[int]
+    HOSTS_FIELD_NUMBER: _ClassVar[int]
+    SEEN_FIELD_NUMBER: _ClassVar[int]
+    OFFER_ID_FIELD_NUMBER: _ClassVar[int]
+    at_us: int
+    energy_j: float
+    watts: int
+    draws: _containers.ScalarMap[str, int]
+    hosts: _containers.RepeatedCompositeFieldContainer[HostPower]
+    seen: int
+    offer_id: int
+    def __init__(self, at_us: _Optional[int] = ..., energy_j: _Optional[float] = ..., watts: _Optional[int] = ..., draws: _Optional[_Mapping[str, int]] = ..., hosts: _Optional[_Iterable[_Union[HostPower, _Mapping]]] = ..., seen: _Optional[int] = ..., offer_id: _Optional[int] = ...) -> None: ...
+
+class HostPower(_message.Message):
+    __slots__ = ("host", "cap", "own_cap", "others_cap", "asleep", "pending", "ready_us", "others_demand")
+    HOST_FIELD_NUMBER: _ClassVar[int]
+    CAP_FIELD_NUMBER: _ClassVar[int]
+    OWN_CAP_FIELD_NUMBER: _ClassVar[int]
+    OTHERS_CAP_FIELD_NUMBER: _ClassVar[int]
+    ASLEEP_FIELD_NUMBER: _ClassVar[int]
+    PENDING_FIELD_NUMBER: _ClassVar[int]
+    READY_US_FIELD_NUMBER: _ClassVar[int]
+    OTHERS_DEMAND_FIELD_NUMBER: _ClassVar[int]
+    host: str
+    cap: float
+    own_cap: float
+    others_cap: float
+    asleep: bool
+    pending: bool
+    ready_us: int
+    others_demand: int
+    def __init__(self, host: _Optional[str] = ..., cap: _Optional[float] = ..., own_cap: _Optional[float] = ..., others_cap: _Optional[float] = ..., asleep: _Optional[bool] = ..., pending: _Optional[bool] = ..., ready_us: _Optional[int] = ..., others_demand: _Optional[int] = ...) -> None: ...
+
+class Series(_message.Message):
+    __slots__ = ("name", "times_us", "values", "until_us", "attribute")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    TIMES_US_FIELD_NUMBER: _ClassVar[int]
+    VALUES_FIELD_NUMBER: _ClassVar[int]
+    UNTIL_US_FIELD_NUMBER: _ClassVar[int]
+    ATTRIBUTE_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    times_us: _containers.RepeatedScalarFieldContainer[int]
+    values: _containers.RepeatedScalarFieldContainer[float]
+    until_us: int
+    attribute: str
+    def __init__(self, name: _Optional[str] = ..., times_us: _Optional[_Iterable[int]] = ..., values: _Optional[_Iterable[float]] = ..., until_us: _Optional[int] = ..., attribute: _Optional[str] = ...) -> None: ...
 
 class Elastic(_message.Message):
     __slots__ = ("types", "boot_us", "idle_timeout_us", "batch_interval_us", "spot_below_us", "share", "hyperthreading", "max_instances", "burst_after_us", "spot_interruptions_per_hour", "commitments", "region", "priced_on")

@@ -54,8 +54,18 @@ class CapChange(Struct, gc=False):
     host: str
     at_us: int
     watts: int  # in force
-    serial: int  # of the SetCaps that asked for it
+    serial: int  # of the SetCaps that asked for it; 0 if the caps have lapsed
     requested: int | None = None  # the watts that were asked for, if the agent cannot hold to them
+
+
+class SleepChange(Struct, gc=False):
+    """The answer to SetSleep."""
+
+    host: str
+    at_us: int
+    asleep: bool
+    serial: int
+    ready_us: int = 0
 
 
 class AgentReport(Message):
@@ -65,6 +75,7 @@ class AgentReport(Message):
     updates: list[TaskUpdate] = []
     power: list[PowerChange] = []
     caps: list[CapChange] = []
+    sleep: list[SleepChange] = []
 
 
 class Pace(Message):
@@ -84,6 +95,8 @@ class Registered(Message):
     """Sent once the run's clock is going."""
 
     at_us: int = 0  # since when the master has counted the idle draw of agents that have never reported
+    asleep: list[str] = []  # those of a restarted group that sleep on
+    times_sleep: bool = False  # the master keeps `sleep_after`, so agents sleep only when they are told to
 
 
 class RunJob(Message):
@@ -117,6 +130,18 @@ class KillTasks(Message):
 class SetCaps(Message):
     serial: int
     watts: dict[str, int]  # by host: the most that it may draw, idle included
+
+
+class LeaseCaps(Message):
+    """A budget is due to fall. Unless a later lease has come by then, every agent takes its deepest cap."""
+
+    until_us: int
+
+
+class SetSleep(Message):
+    serial: int
+    host: str
+    asleep: bool
 
 
 class AddInstance(Message):

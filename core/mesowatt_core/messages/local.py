@@ -44,6 +44,23 @@ class CapsInForce(Message):
     watts: dict[str, int]  # by host
 
 
+# Between the master and its live driver
+
+
+class HostCommand(Message):
+    """Run the user's command that suspends a host, or wakes it."""
+
+    host: str
+    asleep: bool
+    attributes: dict[str, str]
+
+
+class HostCommandEnded(Message):
+    host: str
+    asleep: bool
+    problem: str = ""
+
+
 # From the virtual driver to the master
 
 

@@ -106,6 +106,15 @@ class RequestCaps(Message):
     shares: dict[str, float]  # by host: a share of its peak; 1 lifts the cap
 
 
+class RequestPower(Message):
+    """What a policy wants of hosts. Answered by PowerNews, if the framework is watching."""
+
+    serial: int
+    caps: dict[str, float] = {}  # as in RequestCaps
+    sleep: list[str] = []
+    wake: list[str] = []
+
+
 class RequestInstance(Message):
     """Answered by AgentAdded and an offer, or by InstanceDenied."""
 
@@ -213,6 +222,39 @@ class LiveJob(Struct, gc=False):
     tasks: list[Task]
 
 
+class HostPower(Struct, gc=False):
+    host: str
+    cap: float = 1.0  # this and the next two: shares of its peak
+    own_cap: float = 1.0  # what this framework's policy wants
+    others_cap: float = 1.0  # the lowest that a capper or another policy wants
+    asleep: bool = False
+    pending: bool = False  # it is to wake, but waits for the budget or the wake command
+    ready_us: int = 0
+    others_demand: int = 0  # of other frameworks' tasks, under a budget
+
+
+class PowerNews(Message):
+    """What has changed, for a framework that is watching."""
+
+    at_us: int
+    energy_j: float  # of the cluster, from second 0 until `at_us`
+    watts: int | None  # None if some agent's draw is unknown
+    draws: dict[str, int] = {}  # by host
+    hosts: list[HostPower] = []
+    seen: int = 0  # the serial of the last RequestPower that it takes in
+    offer_id: int = 0  # as in AgentRemoved, where this may call for a pass
+
+
+class Series(Struct, gc=False):
+    """A step function, as in the trace's tariff and budget lines."""
+
+    name: str  # a budget's is its rack
+    times_us: list[int]
+    values: list[float]
+    until_us: int | None = None
+    attribute: str = ""
+
+
 class Subscribed(Message):
     """Sent once the run's clock is going. Older offers are void. A returning framework learns its jobs."""
 
@@ -225,6 +267,9 @@ class Subscribed(Message):
     live: list[LiveJob] = []
     unplaced: list[Unplaced] = []
     live_run: bool = False  # the clock is a real one, so delays are measured
+    power: PowerNews | None = None  # this and the rest: for a framework that is watching
+    tariffs: list[Series] = []
+    budgets: list[Series] = []  # in milliwatts, the cluster's first
 
 
 class AgentAdded(Message):
