@@ -5,7 +5,7 @@ import re
 from importlib import resources
 from pathlib import Path
 
-from mesowatt.analysis import colocation, costs, gpus, slots
+from mesowatt.analysis import colocation, costs, gpus, rates, slots
 from mesowatt.analysis.database import Computed, Database, Sql
 from mesowatt.analysis.trace import EVENTS
 
@@ -39,6 +39,7 @@ def catalogue() -> dict[str, Sql | Computed]:
         "packing": Computed(
             "GPU allocation, fragmentation and power after each arrival", gpus.Sample, gpus.packing
         ),
+        "_rates": Computed("what a joule comes to, for each figure", rates.Step, rates.steps),
         "slots": Computed("each task's runs of adjacent cores and GPUs", slots.Slot, slots.slots),
         "events": Sql(
             "every line of the trace, with a column for every field", "view", f"{union} ORDER BY t"

@@ -27,9 +27,9 @@ def analyze(
     as_json: JsonOption = False,
     rows: Annotated[int, typer.Option(min=0, metavar="N", help="The most rows in each table.")] = 20,
 ) -> None:
-    """Recompute a run's summary from its trace. Tables by host, class, kind and job follow it."""
+    """Recompute a run's summary from its trace. Tables by owner, host, class, kind and job follow it."""
     from mesowatt.analysis.run import Run
-    from mesowatt.cli.tables import print_details, print_summary
+    from mesowatt.cli.tables import print_details, print_groups, print_summary
 
     results = Run(run)
     if as_json:
@@ -41,6 +41,7 @@ def analyze(
         if not kept_no_trace(run):
             print_details(results, rows)
         elif rows:
+            print_groups(results.summary, rows)
             warn(f"there are no tables: {WHY_NO_TRACE}")
 
 

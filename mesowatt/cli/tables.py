@@ -11,7 +11,10 @@ if TYPE_CHECKING:
 
 _RESOURCES = {"cpus": "CPUs", "mem": "memory", "gpus_touched": "GPUs touched", "gpu_share": "GPU share"}
 _MOST_HOURS_PLANNED = 31 * 24  # the linear program for a year takes half a minute
+_GROUPINGS = {"by_account": "account", "by_qos": "QOS", "by_user": "user"}
 _DETAILS = (
+    *((f"By {name} (energy above idle)", view, "") for view, name in _GROUPINGS.items()),
+    ("Attempts that lost most work", "lost_work", "ORDER BY cpu_seconds DESC, t, job"),
     ("Hosts", "hosts", ""),
     ("Power classes", "classes", "WHERE EXISTS (FROM agents WHERE power_class <> '')"),
     ("Kinds (energy above idle)", "kinds", ""),
@@ -36,7 +39,7 @@ _DETAILS = (
 def print_summary(run: "Run") -> None:
     """The summary on standard output, and the warnings on standard error."""
     summary = run.summary
-    lines = [*_time_lines(summary), *_power_lines(summary), *_resource_lines(summary)]
+    lines = [*_time_lines(summary), *_owner_lines(summary), *_power_lines(summary), *_resource_lines(summary)]
     lines.append(("Run folder", printable(str(run.folder))))
     width = max(len(label) for label, _ in lines)
     for label, text in lines:
@@ -53,17 +56,44 @@ def print_summary(run: "Run") -> None:
 def print_details(run: "Run", most: int) -> None:
     """The tables that follow the summary. Those with no rows, and columns with no values, are left out."""
     for title, view, order in _DETAILS if most else ():
-        if view in ("job_costs", "best_commitments") and run.summary["cost"] is None:
+        if not _applies(view, run.summary):
             continue
         if view == "best_commitments" and _slow_to_plan(run):
             print(f"\n{title} take a while to find: mesowatt query RUN 'FROM {view}'")
             continue
         rows = run.query(f"FROM {view} {order} LIMIT {most + 1}")
-        names = [name for name in rows[0] if any(row[name] not in (None, "") for row in rows)] if rows else []
-        if rows:
-            print_table(names, [[row[name] for name in names] for row in rows[:most]], title)
+        _print_rows(rows[:most], title, run.summary)
         if len(rows) > most:
             print(f"... the rest are in the view {view}")
+
+
+def print_groups(summary: dict[str, Any], most: int) -> None:
+    """For a run with no trace, whose summary is all that there is."""
+    for key, name in _GROUPINGS.items():
+        if grouping := summary.get(key):
+            rows = [{key.removeprefix("by_"): group} | each for group, each in grouping["groups"].items()][
+                :most
+            ]
+            _print_rows(rows, f"By {name} ({len(rows):,} of {grouping['count']:,})", summary)
+
+
+def _applies(view: str, summary: dict[str, Any]) -> bool:
+    if view in ("job_costs", "best_commitments"):
+        return summary["cost"] is not None
+    if view == "lost_work":
+        return bool(summary["lost_cpu_seconds"])
+    return view not in _GROUPINGS or bool(summary[view])
+
+
+def _print_rows(rows: list[dict[str, Any]], title: str, summary: dict[str, Any]) -> None:
+    if rows:
+        unused = {"deadlines_missed": not summary["deadlines"], "preemptions": not summary["preemptions"]}
+        names = [name for name in rows[0] if any(row[name] not in (None, "") for row in rows)]
+        names = [name for name in names if not unused.get(name)]
+        cells = [[row[name] for name in names] for row in rows]
+        if f"by_{names[0]}" in _GROUPINGS:
+            cells = [[name or "(none)", *rest] for name, *rest in cells]
+        print_table(names, cells, title)
 
 
 def _slow_to_plan(run: "Run") -> bool:
@@ -137,6 +167,24 @@ def _time_lines(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
         yield "CPU utilization", f"{summary['utilization']:.2%}"
 
 
+def _owner_lines(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    """A summary that was stored with no trace may be from before these figures."""
+    groupings = {name: summary[key] for key, name in _GROUPINGS.items() if summary.get(key)}
+    for label, key, form in (("Error from recorded", "wait_error", ".1%"), ("Fairness", "fairness", ".3f")):
+        known = [f"{each[key]:{form}} by {name}" for name, each in groupings.items() if each[key] is not None]
+        if known:
+            what = "each group's mean wait" if key == "wait_error" else "of mean slowdowns; 1 is even"
+            yield label, f"{', '.join(known)} ({what})"
+    if summary.get("deadlines"):
+        yield "Deadlines", f"{summary['deadlines_missed']:,} of {summary['deadlines']:,} missed"
+    if summary.get("preemptions"):
+        yield "Pre-emptions", f"{summary['preemptions']:,}"
+    for cause, label in (("preempted", "Lost to pre-emption"), ("lost", "Lost to faults")):
+        if (loss := summary.get("lost_work", {}).get(cause)) and loss["attempts"]:
+            energy = "" if loss["energy_j"] is None else f", {_amount(loss['energy_j'], 'J', 1)} above idle"
+            yield label, _amount(loss["cpu_seconds"], "CPU-seconds", 1) + energy
+
+
 def _power_lines(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
     energy = summary["energy_j"]
     if energy is None:
@@ -153,7 +201,13 @@ def _power_lines(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
         yield "Emissions", _amount(summary["emissions_g"], "g CO2e")
     if summary["energy_cost"] is not None:
         yield "Energy cost", _amount(summary["energy_cost"], decimals=4)
-    for name, label in (("carbon", "Carbon intensity"), ("electricity", "Electricity price")):
+    if (facility := summary.get("facility_energy_j")) is not None:
+        yield "Facility energy", f"{_amount(facility / 3.6e6, 'kWh')} (PUE {_amount(summary['pue'])})"
+        if summary["facility_emissions_g"] is not None:
+            yield "Facility emissions", _amount(summary["facility_emissions_g"], "g CO2e")
+        if summary["facility_energy_cost"] is not None:
+            yield "Facility energy cost", _amount(summary["facility_energy_cost"], decimals=4)
+    for name, label in (("carbon", "Carbon intensity"), ("electricity", "Electricity price"), ("pue", "PUE")):
         if how := summary["tariffs"].get(name):
             yield label, _cell(how)
 

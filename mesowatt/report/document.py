@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from mesowatt.analysis.run import Run
 from mesowatt.report import overlays, vega
 from mesowatt.report.accuracy import error_tables
+from mesowatt.report.groups import group_tables
 from mesowatt.report.panels import Panels
 from mesowatt.report.profile import Profile, profile_of
 from mesowatt.report.tables import CLOUD_BILL, Result, Table, headline, notes_of
@@ -37,6 +38,10 @@ class Document:
         return notes_of(self.results)
 
     @property
+    def groups(self) -> list[Table]:
+        return list(group_tables(self.results))
+
+    @property
     def charts(self) -> list[Chart]:
         return [chart for section in self.sections for chart in section.charts]
 
@@ -53,6 +58,14 @@ def compose(results: Sequence[Result], profiles: Mapping[str, Profile], caption:
     remarks += [text for source, text in _POWER.items() if any(each.power == source for each in results)]
     if any(each.cost_is == CLOUD_BILL for each in results):
         remarks.append("A cloud bill leaves out the agents on the premises, which have no price.")
+    if any("fairness" in each.figures for each in results):
+        remarks.append(
+            "Fairness is Jain's index of the users' (or else accounts') mean slowdowns; 1 is even."
+        )
+    if any(key.endswith("_wait_error") for each in results for key in each.figures):
+        remarks.append(
+            "A wait error adds up how far each group's total wait is from the log's, as a share of all."
+        )
     if 0 < len(profiles) < sum(bool(each.figures) for each in results):
         remarks.append(f"The charts over time show {len(profiles)} of the {len(results)} rows.")
     sections = [*overlays.sections(results, profiles, colours), *Panels(profiles, colours).sections()]

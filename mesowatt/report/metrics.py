@@ -38,19 +38,30 @@ METRICS = {
     "max_wait_s": Metric("Max wait", SECONDS),
     "mean_scheduling_delay_s": Metric("Scheduling delay", SECONDS, ranks=False),
     "mean_bounded_slowdown": Metric("Bounded slowdown"),
+    "fairness": Metric("Fairness", more_is_better=True),
+    "deadlines_missed": Metric("Deadlines missed"),
+    "preemptions": Metric("Pre-emptions"),
+    "lost_cpu_seconds": Metric("Lost CPU time", SECONDS),
+    "user_wait_error": Metric("Wait error by user", PERCENT, ("by_user", "wait_error"), ranks=False),
+    "account_wait_error": Metric("Wait error by account", PERCENT, ("by_account", "wait_error"), ranks=False),
+    "qos_wait_error": Metric("Wait error by QOS", PERCENT, ("by_qos", "wait_error"), ranks=False),
     "utilization": Metric("CPU use", PERCENT, more_is_better=True),
     "gpu_share": Metric("GPU allocated", PERCENT, ("allocation", "gpu_share", "ratio"), more_is_better=True),
     "fragmentation": Metric("GPU fragmented", PERCENT, ("fragmentation", "of_capacity")),
     "energy_j": Metric("Energy", JOULES, always=True),
     "energy_common_j": Metric("Energy, common span", JOULES),
     "energy_estimated_j": Metric("Estimated part of energy", JOULES, ranks=False),
+    "lost_energy_j": Metric("Lost energy", JOULES),
+    "facility_energy_j": Metric("Facility energy", JOULES),
     "mean_watts": Metric("Mean power", WATTS),
     "p95_watts": Metric("p95 power", WATTS),
     "peak_watts": Metric("Peak power", WATTS),
     "emissions_g": Metric("Emissions", _GRAMS),
     "emissions_common_g": Metric("Emissions, common span", _GRAMS),
+    "facility_emissions_g": Metric("Facility emissions", _GRAMS),
     "energy_cost": Metric("Energy cost"),
     "energy_cost_common": Metric("Energy cost, common span"),
+    "facility_energy_cost": Metric("Facility energy cost"),
     "cost": Metric("Cost"),
     "priced_cost": Metric("Priced part of cost", ranks=False),
     "instances": Metric("Instances"),
@@ -68,6 +79,8 @@ def figures_of(summary: dict[str, Any]) -> dict[str, float]:
             figures[key] = value
     if not figures.keys() & {"cost", "priced_cost"}:
         del figures["instances"]
+    if not summary.get("deadlines"):
+        figures.pop("deadlines_missed", None)
     if not summary["jobs"]["running"]:  # these two describe what is still held at the end
         figures.pop("gpu_share", None)
         figures.pop("fragmentation", None)

@@ -9,6 +9,7 @@ from pathlib import Path
 from mesowatt.analysis.run import Run
 from mesowatt.report.common_span import Common, Member, member_of, over_common_spans
 from mesowatt.report.document import MOST_DRAWN, Document, compose, read_profile
+from mesowatt.report.groups import groups_of
 from mesowatt.report.metrics import figures_of
 from mesowatt.report.profile import Profile, setup_of
 from mesowatt.report.tables import Estimate, Result, span_remarks
@@ -48,6 +49,7 @@ def document_of(runs: Sequence[Run], labels: Sequence[str] | None = None) -> Doc
             about=f"{MODES.get(summary['mode'], summary['mode'])}, {setup if labels else folder}",
             notes=warnings + common.notes,
             cost_is=summary["cost_is"],
+            groups=groups_of(summary),
         )
         for label, folder, (summary, warnings, setup), common in zip(
             distinct(visible(names), " #"), folders, facts, commons, strict=True

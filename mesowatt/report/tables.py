@@ -13,7 +13,12 @@ _BRIEF = (
     *("makespan_s", "bound_ratio", "mean_wait_s", "mean_scheduling_delay_s", "gpu_share"),
     *("energy_j", "energy_common_j", "energy_estimated_j", "p95_watts", "peak_watts"),
     *("emissions_g", "emissions_common_g", "energy_cost", "energy_cost_common", "cost", "priced_cost"),
+    *("fairness", "deadlines_missed", "preemptions", "lost_cpu_seconds"),
+    *("facility_energy_j", "facility_emissions_g", "facility_energy_cost"),
 )
+_UNLESS_ZERO = ("energy_estimated_j", "preemptions", "lost_cpu_seconds", "lost_energy_j")
+
+Group = tuple[str, str | None]  # user, account or qos, and its name; None stands for all that are not listed
 
 
 class Estimate(NamedTuple):
@@ -34,6 +39,8 @@ class Result:
     family: str | None = None  # the results of one family differ in one value, and are joined by a line
     notes: list[str] = field(default_factory=list)
     cost_is: str | None = None  # total, cloud bill or unknown
+    groups: dict[Group, dict[str, Estimate]] = field(default_factory=dict)
+    group_changes: dict[Group, dict[str, Estimate]] = field(default_factory=dict)
 
 
 class Cell(NamedTuple):
@@ -81,7 +88,7 @@ def _is_shown(key: str, values: list[float], results: Sequence[Result]) -> bool:
     partly_priced = any(each.cost_is == "unknown" for each in results)
     if key == "priced_cost":
         return partly_priced
-    if key == "energy_estimated_j":
+    if key in _UNLESS_ZERO:
         return any(values)
     return bool(values) or METRICS[key].always or (key == "cost" and partly_priced)
 
@@ -146,9 +153,13 @@ def percent(change: Estimate) -> str:
 def _cell(result: Result, key: str, unit: Unit, decimals: int) -> Cell:
     if key not in result.figures:
         return Cell("-" if key == "mean_scheduling_delay_s" else "unknown")  # a simulation has none
-    value, margin = result.figures[key]
+    return figure_cell(result.figures[key], result.changes.get(key), unit, decimals)
+
+
+def figure_cell(figure: Estimate, change: Estimate | None, unit: Unit, decimals: int) -> Cell:
+    value, margin = figure
     text = f"{value / unit.size:,.{decimals}f}{_margin(margin, unit.size, decimals)}"
-    return Cell(text, percent(result.changes[key]) if key in result.changes else "")
+    return Cell(text, percent(change) if change else "")
 
 
 def _margin(margin: float | None, size: float, decimals: int) -> str:

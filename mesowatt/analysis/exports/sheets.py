@@ -11,9 +11,9 @@ from mesowatt_core.errors import InputError
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _JOBS = """
-SELECT j.* EXCLUDE (n), e.energy_j, c.cost
+SELECT j.* EXCLUDE (n), e.energy_j, c.cost, e.* EXCLUDE (framework, job, kind, energy_j)
 FROM (SELECT *, row_number() OVER () AS n FROM jobs) j
-LEFT JOIN job_energy e USING (framework, job) LEFT JOIN job_costs c USING (framework, job)
+LEFT JOIN job_footprints e USING (framework, job) LEFT JOIN job_costs c USING (framework, job)
 ORDER BY n"""
 _POWER = """
 SELECT p.*, c.watts AS cluster_watts

@@ -9,13 +9,18 @@ from mesowatt.analysis.fold.facts import Facts
 from mesowatt.analysis.fold.hosts import Hosts
 from mesowatt.analysis.fold.power import Power
 from mesowatt.analysis.fold.tally import Tally
-from mesowatt.analysis.tariffs import TARIFF_FIGURES, covers
+from mesowatt.analysis.tariffs import PUE, covers
 from mesowatt.terminal import MOST_NAMED, some
 from mesowatt_core import events
 
 _TOLERATED_DELAY = 0.05  # as a share of the mean wait, or of the mean run time
 _NEGLIGIBLE_DELAY_S = 0.1
 _CAP_ROUNDING_WATTS = 1  # RAPL rounds each package's limit down, to an eighth of a watt
+_NEEDS_TARIFF = {
+    "carbon": "emissions are",
+    "electricity": "the energy cost is",
+    PUE: "the facility's figures are",
+}
 _EARLY_ENDS = {"until": "was stopped by --until", "interrupted": "was interrupted", "error": "broke"}
 
 
@@ -155,9 +160,8 @@ class Caveats:
 
     def _about_tariffs(self, summary: Figures, span: Span) -> Iterator[str]:
         for tariff in self._facts.all(events.Tariff):
-            figure = "emissions are" if tariff.name == "carbon" else "the energy cost is"
             start, end = span
-            if tariff.name not in TARIFF_FIGURES:
+            if not (figure := _NEEDS_TARIFF.get(tariff.name)):
                 yield f"passed over the unknown tariff {tariff.name}"
             elif summary["energy_j"] is None or start is None or end is None:
                 yield f"{figure} unknown, because the energy is"

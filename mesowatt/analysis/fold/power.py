@@ -14,17 +14,17 @@ from math import fsum, inf
 
 from msgspec import Struct
 
-from mesowatt.analysis.fold.common import Figures, Handlers, Span
+from mesowatt.analysis.fold.common import Figures, Handlers, Span, ratio
 from mesowatt.analysis.fold.hosts import Host, Hosts
 from mesowatt.analysis.fold.shares import Shares
-from mesowatt.analysis.tariffs import TARIFF_FIGURES, covers, metered
+from mesowatt.analysis.tariffs import FACILITY_FIGURES, metered, rates_over
 from mesowatt_core import events, wide
 
 _MOST_UNPACKED = 1 << 15
 _ROUNDING_WATTS = 1e-4
 _FIGURES = (
     *("energy_j", "energy_estimated_j", "peak_watts", "mean_watts", "p95_watts"),
-    *("emissions_g", "energy_cost"),
+    *("emissions_g", "energy_cost", "pue", *FACILITY_FIGURES),
 )
 
 
@@ -195,10 +195,9 @@ class Power:
         if start is not None and end is not None and start <= end:
             self._pack()
             figures |= self._energy(start, end)
-            for tariff in tariffs:
-                if tariff.name in TARIFF_FIGURES and covers(tariff, start, end):
-                    steps = self._steps(start, end) if start < end else ()
-                    figures[TARIFF_FIGURES[tariff.name]] = metered(tariff, steps)
+            for figure, (tariff, joules) in rates_over(tariffs, start, end).items():
+                figures[figure] = metered(tariff, self._steps(start, end) if start < end else ()) / joules
+            figures["pue"] = ratio(figures["facility_energy_j"], figures["energy_j"])
         return figures | {"power": sources.pop() if len(sources) == 1 else "mixed"}
 
     def _energy(self, start: float, end: float) -> Figures:

@@ -45,35 +45,39 @@ ORDER BY t
 -- view caps: each change of the cap in force on an agent, as a share of its peak and in watts
 SELECT host, "at" AS t, cap, watts, coalesce(requested, watts) AS requested FROM cap ORDER BY t, seq
 
--- table _task_energy: each task's part of its agent's draw above idle, in proportion to its demand
--- `per_weight` is the joules that a task of weight 1 would have had so far, so that a task needs two
--- look-ups however many changes it lived through.
-WITH weighted AS (
-    SELECT i.seq, agent, start, stop,
-        (1e6 * coalesce(
-            demand,
-            (coalesce(a.watts, a.cpus) - a.gpus * a.gpu_watts) * coalesce(i.cpus / nullif(a.cpus, 0), 0)
-                + i.gpus * a.gpu_watts
-        ))::BIGINT AS weight
-    FROM _intervals i JOIN agents a ON a.seq = i.agent
-    WHERE a.host NOT IN (FROM _unmetered)
-), changes(agent, t, weight, above_idle) AS (
-    SELECT agent, unnest([start, stop]), unnest([weight, -weight]), 0 FROM weighted
+-- view _task_weights: each task's demand in microwatts, by which its agent's draw above idle is divided
+SELECT i.seq, agent, start, stop,
+    (1e6 * coalesce(
+        demand,
+        (coalesce(a.watts, a.cpus) - a.gpus * a.gpu_watts) * coalesce(i.cpus / nullif(a.cpus, 0), 0)
+            + i.gpus * a.gpu_watts
+    ))::BIGINT AS weight
+FROM _intervals i JOIN agents a ON a.seq = i.agent
+WHERE a.host NOT IN (FROM _unmetered)
+
+-- view _shared_draw: each agent's microwatts above idle from each `t` on, and the sum of its tasks' weights
+WITH changes(agent, t, weight, above_idle) AS (
+    SELECT agent, unnest([start, stop]), unnest([weight, -weight]), 0 FROM _task_weights
     UNION ALL
     SELECT agent, unnest([t, until]), 0, unnest([1, -1]) * (1e6 * greatest(0, p.watts - a.idle_watts))::BIGINT
     FROM _power_in_span p JOIN agents a ON a.seq = p.agent
-), steps AS (
-    SELECT agent, t,
-        (lead(t) OVER so_far - t) * sum(sum(above_idle)) OVER so_far / nullif(sum(sum(weight)) OVER so_far, 0)
-            AS gain
-    FROM changes GROUP BY agent, t
-    WINDOW so_far AS (PARTITION BY agent ORDER BY t ROWS UNBOUNDED PRECEDING)
+)
+SELECT agent, t, lead(t) OVER so_far - t AS seconds, sum(sum(above_idle)) OVER so_far AS above_idle,
+    sum(sum(weight)) OVER so_far AS weight
+FROM changes GROUP BY agent, t
+WINDOW so_far AS (PARTITION BY agent ORDER BY t ROWS UNBOUNDED PRECEDING)
+
+-- table _task_energy: each task's part of its agent's draw above idle, in proportion to its demand
+-- `per_weight` is the joules that a task of weight 1 would have had so far, so that a task needs two
+-- look-ups however many changes it lived through.
+WITH steps AS (
+    SELECT agent, t, seconds * above_idle / nullif(weight, 0) AS gain FROM _shared_draw
 ), totals AS (
     SELECT agent, t, coalesce(sum(gain) OVER earlier, 0) AS per_weight FROM steps
     WINDOW earlier AS (PARTITION BY agent ORDER BY t ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
 )
 SELECT seq, round(w.weight * (b.per_weight - a.per_weight) / 1e6, 6) AS energy_j
-FROM weighted w
+FROM _task_weights w
 JOIN totals a ON a.agent = w.agent AND a.t = w.start
 JOIN totals b ON b.agent = w.agent AND b.t = w.stop
 
