@@ -29,6 +29,7 @@ class Keywords(TypedDict, total=False):
     until: float | None
     seed: int
     retries: int
+    variation: float
     explain: bool
     format: str | None
     set: Sequence[str] | str

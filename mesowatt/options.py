@@ -24,6 +24,9 @@ class Options:
     until: float | None = option(None, "Stop at this time of the run.", "S")
     seed: int = option(0, "Of everything random.", "N")
     retries: int = option(3, "Further attempts for a job whose agent was lost.", "N")
+    variation: float = option(
+        0.0, "Vary each job's run time by this share of it (standard deviation), by seed.", "X"
+    )
     explain: bool = option(False, "Narrate each offer, the decision and its reason.")
     format: str | None = option(None, "The workload's format, where it is not to be recognised.", "NAME")
     set: tuple[str, ...] = option((), "Change a cluster value: elastic.boot=60, big.count=4.", "KEY=VALUE")

@@ -15,14 +15,19 @@ class Gang(Timed):
     holds the progress: this group says how fast its own tasks could go, and keeps a copy of the answer.
     """
 
-    __slots__ = ("_changed", "_duration_us", "_slowed", "_speed", "_speeds", "progress", "spread", "tasks")
+    __slots__ = (
+        "_changed", "_slowed", "_speed", "_speeds", "duration_us", "followed", "progress", "spread", "tasks",
+        "was_slowed",
+    )  # fmt: skip
 
     def __init__(self, duration_us: int, spread: bool, changed: dict["Gang", None]) -> None:
         self.tasks: dict[str, int] = {}  # the first id and the size of each run that has started
         self.progress = Progress(duration_us)
         self.spread = spread
+        self.followed = False  # it is tracked or has phases
+        self.was_slowed = False
         self.due_us = None
-        self._duration_us = duration_us
+        self.duration_us = duration_us
         self._changed = changed  # the group's gangs that must be retimed
         self._slowed: dict[str, float] = {}  # the pace that each host allows the job, where that is under 1
         self._speeds: dict[
@@ -37,8 +42,8 @@ class Gang(Timed):
 
     def allow(self, host: str, duration_us: int, speed: float) -> None:
         """Take in the speed that a task has on its agent."""
-        if duration_us != self._duration_us:  # with less work than the longest, it can afford to be slower
-            speed = min(1.0, speed * self._duration_us / duration_us) if duration_us else 1.0
+        if duration_us != self.duration_us:  # with less work than the longest, it can afford to be slower
+            speed = min(1.0, speed * self.duration_us / duration_us) if duration_us else 1.0
         if speed != self._slowed.get(host, 1.0):
             self._forget(host)
             if speed != 1.0:
@@ -60,7 +65,10 @@ class Gang(Timed):
             return False
         self._speed = speed
         if not (self.spread and self.progress.speed):
+            self.was_slowed |= speed != 1.0
             timers.add(self, self.progress.run_at(speed, now_us))
+            if self.followed:
+                timers.moved[self] = None
         return self.spread
 
     def follow(self, progress: Progress, now_us: int, timers: Timers) -> None:

@@ -59,7 +59,7 @@ class Running(Timed):
         """Adds the agents whose speeds, draw or sleep this may change to `unsettled`, or if `watched`, all."""
         task, task_id, cpus = self.task, self.id, self.task.resources.cpus
         self.stage = STARTED
-        if self.job.contention > 0:
+        if self.job.contention > 0 or self.job.contention_by_kind:
             for node in self.nodes:
                 node.contended += 1
         before, after = None, NOTHING  # neighbours mostly have the same load
@@ -96,7 +96,7 @@ class Running(Timed):
             del node.tasks[task_id]
             node.cpus -= cpus
             if node.sensitive or node.contended or watched:
-                if self.job.contention > 0:
+                if self.job.contention > 0 or self.job.contention_by_kind:
                     node.contended -= 1
                 if node.modelled:
                     load = node.load
@@ -131,7 +131,14 @@ class Running(Timed):
     def run_at(self, speed: float, now_us: int, timers: Timers) -> None:
         """For one that is in no gang."""
         if speed != self.progress.speed and self.task.duration_us != FOREVER_US:
+            if self.task.phases or (self.job.tracked and (self.progress.speed or speed != 1.0)):
+                timers.moved[self] = None
             timers.add(self, self.progress.run_at(speed, now_us))
+
+    @property
+    def kind(self) -> str:
+        kinds = self.job.kinds
+        return kinds[self.job.task_ids.index(self.name)] if len(kinds) > 1 else "".join(kinds)
 
 
 class Node(Timed):
@@ -198,10 +205,11 @@ class Node(Timed):
             if running.stage is not STARTED:
                 continue
             if hindered and (
-                (job := running.job).exponent != exponent or job.contention or job.burst is not None
+                (own := (job := running.job).contention or job.contention_by_kind or job.burst is not None)
+                or job.exponent != exponent
             ):
                 speed = self._speed(running)
-                exponent = None if job.contention or job.burst is not None else job.exponent
+                exponent = None if own else job.exponent
             if (gang := running.gang) is None:
                 running.run_at(speed, now_us, timers)
             else:
@@ -272,7 +280,13 @@ class Node(Timed):
         others = (self.cpus - running.task.resources.cpus) / self.spec.cpus if self.cpus else 0.0
         job = running.job
         supply = self.supplies[job.burst is not None]
-        return power.speed(supply, job.exponent, job.contention, others, job.burst)
+        contention = job.contention
+        if job.contention_by_kind and others:
+            beside = [
+                (each.kind, each.task.resources.cpus) for each in self.tasks.values() if each is not running
+            ]
+            contention = power.mean_contention(job.contention_by_kind, contention, beside)
+        return power.speed(supply, job.exponent, contention, others, job.burst)
 
 
 def unlike_the_last(nodes: Iterable[Node], now_us: int, changes: list[PowerChange]) -> Iterator[Node]:

@@ -20,11 +20,13 @@ since each agent then has a speed of its own, and a budget is shared out in the 
 """
 
 from collections.abc import Callable, Iterable, Sequence
+from copy import copy
 from operator import attrgetter
 
 from mesowatt_agents.gang import Gang
 from mesowatt_agents.node import SPAWNING, STAGED, STARTED, Node, Running, unlike_the_last
-from mesowatt_agents.timers import Timers
+from mesowatt_agents.phases import Phases
+from mesowatt_agents.timers import Timed, Timers
 from mesowatt_core.cluster import AgentSpec
 from mesowatt_core.ids import parts_named, task_ids
 from mesowatt_core.machine import LOCAL, Step
@@ -71,6 +73,7 @@ class TaskRunner:
         self._send_pace = send_pace
         self.changed_gangs: dict[Gang, None] = {}
         self._runs: dict[Running, None] = {}  # those of `tasks` that stand for several
+        self._phases: dict[Running, Phases] = {}  # of those that have started
 
     @property
     def unfinished(self) -> list[str]:
@@ -96,6 +99,9 @@ class TaskRunner:
                 if type(subject) is Running and subject.stage is STARTED:  # first, as the commonest
                     self._stop(subject, FINISHED)
                     finished.append(subject.name)
+                elif type(subject) is Phases:
+                    subject.next(self.unsettled)
+                    subject.retime(due_us, self.timers)
                 elif isinstance(subject, Gang):
                     for task_id in list(subject.tasks):
                         running = self.tasks[task_id]
@@ -138,6 +144,39 @@ class TaskRunner:
                 if gang.retime(now_us, self.timers):
                     self._send_pace(gang)
             self.changed_gangs.clear()
+        if self.timers.moved:
+            for subject in self.timers.moved:
+                self._retime_phases(subject)
+                self._report_speed(subject, False)
+            self.timers.moved.clear()
+
+    def repeat_speeds(self) -> None:
+        """For a master that may be new."""
+        for subject in dict.fromkeys(running.gang or running for running in self.tasks.values()):
+            self._report_speed(subject, True)
+
+    def _report_speed(self, subject: Timed, again: bool) -> None:
+        if isinstance(subject, Gang):  # the master itself holds the progress of one that is spread
+            first = next(iter(subject.tasks), None)
+            if first and subject.was_slowed and not subject.spread and self.tasks[first].job.tracked:
+                self.report.speeds.append(wire.SpeedChange(first, copy(subject.progress), True))
+        elif isinstance(subject, Running) and subject.job.tracked and subject.stage is STARTED:
+            progress = subject.progress
+            if progress.speed and (
+                progress.speed != 1.0 or progress.work != subject.task.duration_us or not again
+            ):
+                self.report.speeds.append(wire.SpeedChange(subject.id, copy(progress)))
+
+    def _retime_phases(self, subject: Timed) -> None:
+        if self._phases:
+            tasks = map(self.tasks.get, subject.tasks) if isinstance(subject, Gang) else (subject,)
+            for running in tasks:
+                if isinstance(running, Running) and (phases := self._phases.get(running)):
+                    phases.retime(self.now_us, self.timers)
+
+    def _start_phases(self, running: Running) -> None:
+        phases = self._phases[running] = Phases(running)
+        (phases.next if self._emulated else phases.hold_mean)(self.unsettled)
 
     def _on_node_timer(self, node: Node) -> None:
         node.due_us = None
@@ -159,6 +198,7 @@ class TaskRunner:
         now_us, gang, arrived = self.now_us, None, []
         if job.gang_duration_us is not None and self._emulated:  # real commands keep pace by themselves
             gang = Gang(job.gang_duration_us, job.spread, self.changed_gangs)
+            gang.followed = job.tracked or bool(job.tasks[0].phases)
         ready_us = job.not_before_us  # a job's tasks start together, once all its agents have booted or woken
         for index, task in enumerate(job.tasks):
             nodes = [self.nodes[task.host]]
@@ -195,16 +235,25 @@ class TaskRunner:
         for name, task in zip(job.task_ids, job.tasks):  # noqa: B905 - the keyword costs as much as the loop
             running = self.tasks[name] = Running(name, task, job, [self.nodes[task.host]], None)
             running.start(self.unsettled, True)
+            if task.phases:
+                self._start_phases(running)
         self._tell(job.task_ids[:], RUNNING)
 
     def _split(self, run: Running) -> None:
         del self._runs[run]
-        self.tasks |= {piece.id: piece for piece in run.apart(self.timers)}
+        pieces = run.apart(self.timers)
+        self.tasks |= {piece.id: piece for piece in pieces}
+        if whole := self._phases.pop(run, None):
+            whole.due_us = None
+            for piece in pieces:
+                self._phases[piece] = Phases(piece, whole)
+                self._retime_phases(piece)
 
     def on_set_progress(self, told: wire.SetProgress) -> None:
         running = self.tasks.get(told.task)
         if running and running.gang and running.gang.tasks:
             running.gang.follow(told.progress, self.now_us, self.timers)
+            self._retime_phases(running.gang)
 
     def _stage(self, running: Running, ready_us: int) -> None:
         for node in running.nodes:
@@ -223,13 +272,16 @@ class TaskRunner:
             self._tell([running.name], RUNNING)
         else:
             running.stage = SPAWNING
-            self.step.send(LOCAL, Spawn(running.id, running.task, running.job.image, running.job.cmd))
+            job = running.job
+            self.step.send(LOCAL, Spawn(running.id, running.task, job.image, job.cmd, job.kept_us))
 
     def _start(self, running: Running) -> None:
         # A wide job is at full speed until an agent of it is settled. A lone task, or any under caps, waits for that.
         gang = running.gang
         waits = not running.task.more_hosts and (gang is None or self._capped)
         running.start(self.unsettled, waits or self.changed is not None)
+        if running.task.phases:
+            self._start_phases(running)
         if not waits:
             if gang is None:
                 running.run_at(1.0, self.now_us, self.timers)
@@ -243,6 +295,8 @@ class TaskRunner:
         del self.tasks[running.id]
         if running.task.more_hosts:
             del self._runs[running]
+        if self._phases and (phases := self._phases.pop(running, None)):
+            phases.stop(self.unsettled)
         running.stop(self.unsettled, self.changed is not None)
         if self._log_tasks and state is not None:
             self._log(running, state)

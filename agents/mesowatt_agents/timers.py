@@ -18,6 +18,9 @@ class Timers:
 
     def __init__(self) -> None:
         self.times_us: list[int] = []  # a heap; the first may have only ignored entries
+        self.moved: dict[
+            Timed, None
+        ] = {}  # tasks and gangs with a new speed that bears on more than their end
         self._subjects: dict[int, list[Timed]] = {}
         self._room = _SLACK  # for further entries, until the ignored ones are swept out
 

@@ -473,6 +473,25 @@ class StaleTaskKilled(Event, tag="stale_task_killed"):
     at: float
 
 
+class SpeedChanged(Event, tag="speed_changed"):
+    """A task of a job with checkpoints goes on at this speed. Before its first such line, the speed is 1."""
+
+    task: str
+    at: float
+    speed: float
+    work_left: float  # seconds at speed 1
+    whole: bool = False  # it holds for all the tasks of a coupled job, and the work is that of the longest
+
+
+class PreemptionRequested(Event, tag="preemption_requested"):
+    """The attempt's tasks are being killed. It ends when they have: as preempted, unless they finished first."""
+
+    framework: str
+    job: str
+    attempt: int = 1
+    by: str = ""
+
+
 class AttemptEnded(Event, tag="attempt_ended"):
     """The attempt can never finish the job, which waits again or fails. Its other tasks are killed."""
 

@@ -3,6 +3,8 @@
 All power here is in milliwatts. docs/models/models.md gives the formulas.
 """
 
+from collections.abc import Mapping, Sequence
+
 from msgspec.structs import replace
 
 from mesowatt_core.cluster import AgentSpec, DevicePower
@@ -77,6 +79,14 @@ def speed(
     if burst is not None:
         powered = 1 / (1 - burst + burst / powered)
     return powered / (1 + contention * others_share)
+
+
+def mean_contention(
+    by_kind: Mapping[str, float], otherwise: float, beside: Sequence[tuple[str, int]]
+) -> float:
+    """A task's contention among neighbours of these kinds, each weighted by the CPUs that it holds."""
+    weighted = sum(by_kind.get(kind, otherwise) * cpus for kind, cpus in beside)
+    return weighted and weighted / sum(cpus for _, cpus in beside)
 
 
 def with_range(agent: AgentSpec) -> AgentSpec:

@@ -1,5 +1,8 @@
 """How far some work has got, at a speed that may change."""
 
+from math import log1p, sqrt
+from random import Random
+
 from msgspec import Struct
 
 
@@ -15,9 +18,19 @@ class Progress(Struct, gc=False):
         """When it ends, if the speed holds."""
         return self.since_us + round(self.work / self.speed)
 
+    def left_at(self, time_us: int) -> float:
+        """The work that is left then, if the speed holds."""
+        return max(0.0, self.work - max(0, time_us - self.since_us) * self.speed)
+
     def run_at(self, speed: float, now_us: int) -> int:
         """Go on at this speed from now. Returns the new `due_us`."""
         if self.speed:
             self.work = max(0.0, self.work - (now_us - self.since_us) * self.speed)
         self.speed, self.since_us = speed, now_us
         return now_us + round(self.work / speed)
+
+
+def run_time_factor(variation: float, seed: int, framework: str, job: str) -> float:
+    """Log-normal, with mean 1 and standard deviation `variation`. It depends on nothing that a policy does."""
+    variance = log1p(variation**2)
+    return Random(f"run time {seed} {framework!r} {job!r}").lognormvariate(-variance / 2, sqrt(variance))

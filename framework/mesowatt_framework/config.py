@@ -50,6 +50,7 @@ class FrameworkConfig(Struct, kw_only=True):
     capper_spec: str = ""
     retries: int = 3
     seed: int = 0
+    variation: float = 0.0  # of run times: their standard deviation over their mean
     explain: bool = False
     warnings: tuple[str, ...] = ()  # of its set-up, for the trace
     fingerprint: str = (

@@ -32,6 +32,7 @@ closes the trace with the cause.
 """
 
 from collections.abc import Callable
+from functools import partial
 from itertools import islice
 from random import Random
 from typing import Any
@@ -42,6 +43,7 @@ from mesowatt_core.messages import scheduler as wire
 from mesowatt_core.messages.common import FINISHED, Acknowledge, Refused, Shutdown, State
 from mesowatt_core.messages.local import Samples
 from mesowatt_core.outbox import Outbox
+from mesowatt_core.progress import run_time_factor
 from mesowatt_core.units import SECOND_US
 from mesowatt_framework.api.errors import blame, blamed_on
 from mesowatt_framework.api.registry import build_policy
@@ -81,6 +83,9 @@ class Framework:
         self._view = View(
             self._job_table, self._pool, config.workload_as_read or jobs, random, config.explain, build_policy
         )
+        self._job_table.clock = self._view
+        if config.variation:
+            self._job_table.variation = partial(run_time_factor, config.variation, config.seed, config.name)
         self._gatekeeper = self._job_table.keeper = Gatekeeper(self._view, self._job_table)
         self._replies = OfferReplies(self._view, config.policy, whole_pool)
         self._explainer = Explainer(self._view, config.policy_spec, config.log_schedule)

@@ -277,6 +277,8 @@ class AgentRegistry:
             link.next_seq += 1
             if report.caps:
                 self._take_in_caps(link, report.caps)
+            if report.speeds:
+                self._jobs.progress.take_in(link, report.speeds)
             for update in report.updates:
                 self._jobs.on_update(link, update)
                 if self._strays and update.state is not State.RUNNING:

@@ -261,6 +261,11 @@ class Allocator:
             framework.allocations += len(offers)
             self.send(framework, offers)
 
+    def hurry(self, agents: Iterable[AgentRecord]) -> None:
+        """Offer what was freed on them in this step, whatever the allocation interval."""
+        if self._master.config.allocation_interval_us:
+            self._urgent.update(self.changed.intersection(agents))
+
     def _due(self, interval: int) -> set[AgentRecord]:
         now_us = self._master.now_us
         # Nothing wakes the master for a cycle with nothing to offer, so one that has passed does not count.

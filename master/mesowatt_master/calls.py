@@ -9,6 +9,7 @@ from mesowatt_core.units import SECOND_US, micros
 from mesowatt_master.allocator import Allocator
 from mesowatt_master.jobs import Jobs
 from mesowatt_master.power.caps import set_caps
+from mesowatt_master.preemption import preempt
 from mesowatt_master.records import (
     ACTIVE,
     WAITING,
@@ -104,8 +105,7 @@ class Calls:
             reason = self._jobs.state_of(attempt).reason or "an agent was unreachable"
             self._jobs.end_attempt(attempt, State.LOST, reason)
         elif kill.requeue:
-            reason = f"it was pre-empted for {kill.by}" if kill.by else "it was pre-empted"
-            self._jobs.end_attempt(attempt, State.PREEMPTED, reason, kill.by)
+            preempt(self._master, self._jobs, attempt, kill.by)
         else:
             self._jobs.end_attempt(attempt, State.KILLED, "its framework killed it")
 

@@ -2,11 +2,19 @@
 
 from array import array
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from mesowatt_core.messages.common import FINISHED
 from mesowatt_core.messages.scheduler import JobUpdate
 
 _BIT_OF_ENDING = {f"{number:02d}": 1 << number for number in range(100)}
+
+
+class Saved(NamedTuple):
+    """What a job's checkpoints hold, from all of its attempts."""
+
+    done: float = 0.0  # a share of its work
+    kept_us: int = 0
 
 
 class CompletedJobs:
@@ -20,6 +28,7 @@ class CompletedJobs:
         self._finished: dict[str, int] = {}  # the bits, by the rest of the name
         self._times: dict[str, array[int]] = {}  # likewise: each job's two digits, its launch and its end
         self._others: dict[str, JobUpdate] = {}
+        self._saved: dict[str, Saved] = {}
 
     def __iter__(self) -> Iterator[JobUpdate]:
         for stem, times in self._times.items():
@@ -45,6 +54,12 @@ class CompletedJobs:
             self._times[stem].fromlist([bit.bit_length() - 1, end.launched_us, end.ended_us])
         else:
             self._others[end.job] = end
+
+    def saved(self, job: str) -> Saved:
+        return self._saved.get(job) or Saved()
+
+    def save(self, job: str, done: float, more_us: int) -> None:
+        self._saved[job] = Saved(done, self.saved(job).kept_us + more_us)
 
     def reopen(self, job: str) -> int:
         """For a further attempt, which a finished job never has. Returns how many were lost so far."""

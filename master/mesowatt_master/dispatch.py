@@ -10,6 +10,7 @@ from mesowatt_core.ids import run_id
 from mesowatt_core.messages.agent import RunJob
 from mesowatt_core.messages.common import Task
 from mesowatt_core.units import FOREVER_US
+from mesowatt_master.progress import ProgressTracker
 from mesowatt_master.records import (
     DISPATCHED,
     Attempt,
@@ -21,7 +22,8 @@ _MOST_SHARING = 64  # tasks in one command, which an agent keeps in memory until
 
 _link_of = attrgetter("link")
 
-Manner = tuple[float, float, float | None, str, str]  # the fields of a RunJob that follow its tasks
+# The fields of a RunJob that follow its tasks, and then whether the framework is watching.
+Manner = tuple[float, float, float | None, str, str, bool]
 
 
 def starting_together(attempts: Iterable[Attempt]) -> Iterator[list[Attempt]]:
@@ -31,8 +33,9 @@ def starting_together(attempts: Iterable[Attempt]) -> Iterator[list[Attempt]]:
 
 
 class Dispatcher:
-    def __init__(self, master: MasterState) -> None:
+    def __init__(self, master: MasterState, progress: ProgressTracker) -> None:
         self._master = master
+        self._progress = progress
         self._shared: RunJob | None = None  # the last command that further lone tasks may join
         self._shared_manner: Manner | None = None
 
@@ -43,10 +46,16 @@ class Dispatcher:
 
     def dispatch(self, attempt: Attempt, not_before_us: int = 0) -> None:
         attempt.stage = DISPATCHED
-        launch = attempt.launch
-        manner = (launch.exponent, launch.contention, launch.burst, launch.image, launch.cmd)
+        launch, watching = attempt.launch, attempt.framework.info.watching
+        manner = (launch.exponent, launch.contention, launch.burst, launch.image, launch.cmd, watching)
         # The tasks of a command start together, so one that may have to wait would hold up the rest.
-        if len(attempt.agents) > 1 or not_before_us or not (agent := attempt.agents[0]).always_ready:
+        if (
+            len(attempt.agents) > 1
+            or not_before_us
+            or not (agent := attempt.agents[0]).always_ready
+            or launch.checkpoint_us is not None
+            or launch.contention_by_kind
+        ):
             self._send_together(attempt, manner, not_before_us)
             return
         link, shared = agent.link, self._shared
@@ -60,8 +69,10 @@ class Dispatcher:
         ):
             shared.task_ids.append(attempt.id)
             shared.tasks.append(launch.tasks[0])
+            shared.kinds.append(launch.kind)
         else:
-            self._shared, self._shared_manner = self._send(link, attempt.id, launch.tasks[0], manner), manner
+            self._shared = self._send(link, attempt.id, launch.tasks[0], launch.kind, manner)
+            self._shared_manner = manner
 
     def _wake(self, attempt: Attempt) -> int:
         """Returns when all of its agents will have booted or woken."""
@@ -75,7 +86,7 @@ class Dispatcher:
 
     def _send_together(self, attempt: Attempt, manner: Manner, not_before_us: int) -> None:
         by_link: dict[Link, RunJob] = {}
-        part = 0
+        launch, part = attempt.launch, 0
         for link, task in self._by_group(attempt):
             assert link is not None, "an agent that is away has no offers"
             count = 1 + len(task.more_hosts)
@@ -83,12 +94,19 @@ class Dispatcher:
                 by_link[link].task_ids.append(run_id(attempt.id, part, count))
                 by_link[link].tasks.append(task)
             else:
-                by_link[link] = self._send(link, run_id(attempt.id, part, count), task, manner)
+                by_link[link] = self._send(link, run_id(attempt.id, part, count), task, launch.kind, manner)
             part += count
         ready_us = self._wake(attempt) if self._master.some_must_wake else 0
+        if (start_us := max(ready_us, not_before_us)) > self._master.now_us:
+            self._progress.expect_start(attempt, start_us)
+        if launch.checkpoint_us is not None or launch.contention_by_kind:
+            for command in by_link.values():
+                command.tracked |= launch.checkpoint_us is not None
+                command.kept_us = attempt.framework.completed.saved(launch.job).kept_us
+                command.contention_by_kind = launch.contention_by_kind
         if len(by_link) > 1 or not_before_us:
             for command in by_link.values():
-                command.not_before_us = max(ready_us, not_before_us)
+                command.not_before_us = start_us
         tasks = attempt.launch.tasks
         if attempt.launch.coupled and part > 1:
             longest_us = max([task.duration_us for task in tasks])
@@ -106,7 +124,9 @@ class Dispatcher:
                 pieces.append((link, replace(task, host=host, more_hosts=tuple(more))))
         return pieces
 
-    def _send(self, link: Link, task_id: str, task: Task, manner: Manner) -> RunJob:
-        command = RunJob(self._master.next_serial(), [task_id], [task], *manner)
+    def _send(self, link: Link, task_id: str, task: Task, kind: str, manner: Manner) -> RunJob:
+        command = RunJob(self._master.next_serial(), [task_id], [task], *manner[:-1])
+        command.kinds.append(kind)
+        command.tracked = manner[-1]
         self._master.step.send(link.peer, command)
         return command

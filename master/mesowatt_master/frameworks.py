@@ -178,7 +178,9 @@ class FrameworkRegistry:
             jobs=[*framework.completed, *map(self._jobs.state_of, framework.live.values())],
             live=[
                 LiveJob(
-                    job, attempt.launched_us, [task for run in attempt.launch.tasks for task in run.apart()]
+                    job,
+                    attempt.launched_us,
+                    [task for run in attempt.launch.tasks for task in replace(run, phases=()).apart()],
                 )
                 for job, attempt in framework.live.items()
             ],

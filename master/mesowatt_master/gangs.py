@@ -8,14 +8,16 @@ send it back when they register again, so a new master needs nothing from the tr
 from copy import copy
 
 from mesowatt_core.messages.agent import Pace, SetProgress
+from mesowatt_master.progress import WHOLE, ProgressTracker
 from mesowatt_master.records import Attempt, Gang
 from mesowatt_master.state import MasterState
 
 
 class Gangs:
-    def __init__(self, master: MasterState) -> None:
+    def __init__(self, master: MasterState, tracker: ProgressTracker) -> None:
         self.changed: dict[Attempt, int] = {}  # in this step, with the time of the latest change
         self._master = master
+        self._tracker = tracker
 
     def on_pace(self, peer: str, pace: Pace) -> None:
         record = self._master.find_task(pace.task)
@@ -41,6 +43,8 @@ class Gangs:
             assert attempt.gang
             self._advance(attempt.gang, at_us)
             self._tell_groups(attempt.gang)
+            if attempt.speeds or attempt.gang.progress.speed != 1.0:
+                self._tracker.on_change(attempt, WHOLE, copy(attempt.gang.progress))
         self.changed.clear()
 
     def _advance(self, gang: Gang, at_us: int) -> None:

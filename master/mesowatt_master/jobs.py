@@ -6,6 +6,8 @@ An attempt is one try at a job, with a task on each of its agents. Its `Stage` c
     HELD       -- at once, with its group, or when the budget allows -------> DISPATCHED
     HELD       -- it is killed or lost, or the budget can never pay for it -> CANCELLED
     DISPATCHED -- all tasks finish, any does not, or it is killed or lost --> ENDED
+    DISPATCHED -- it is pre-empted -----------------------------------------> STOPPING
+    STOPPING   -- its last task has ended (see `preemption`) ---------------> ENDED
 
 A task is STAGING until its agent reports it RUNNING. An attempt may end before its tasks do. They are then killed,
 and hold their resources until the agent confirms that or is unreachable.
@@ -26,15 +28,17 @@ from mesowatt_core.ids import first_task_id, parts_named
 from mesowatt_core.messages.agent import KillTasks, TaskUpdate
 from mesowatt_core.messages.common import FINISHED, LOST, RUNNING, STAGING, Launch, State
 from mesowatt_core.messages.scheduler import JobUpdate, JobUpdates
-from mesowatt_core.units import FOREVER_US, SECOND_US
+from mesowatt_core.units import FOREVER_US, SECOND_US, micros
 from mesowatt_core.wide import ranges_of
 from mesowatt_master.allocator import Allocator
 from mesowatt_master.aside import SetAside
 from mesowatt_master.dispatch import Dispatcher, starting_together
+from mesowatt_master.progress import ProgressTracker
 from mesowatt_master.records import (
     DISPATCHED,
     ENDED,
     OVER,
+    STOPPING,
     AgentRecord,
     Attempt,
     FrameworkRecord,
@@ -58,7 +62,9 @@ class Jobs:
             AgentRecord, None
         ] = {}  # where a task ended in this step, for a budget or instances
         self.has_news = False  # whether `flush` has anything to do
-        self.dispatcher = Dispatcher(master)
+        self.stopping: dict[Attempt, None] = {}
+        self.progress = ProgressTracker(master)
+        self.dispatcher = Dispatcher(master, self.progress)
         self._grouped: list[Attempt] = []  # launches that wait for the rest of their Accept
         self.aside = SetAside(master, allocator)
         self._master = master
@@ -88,6 +94,7 @@ class Jobs:
                 master.finite_tasks += task.duration_us != FOREVER_US
         if self._budgeted:
             self.held_back[attempt] = None
+            self.progress.expect_start(attempt, None)
         elif launch.group:
             self._grouped.append(attempt)
         else:
@@ -102,8 +109,8 @@ class Jobs:
         losses = framework.completed.reopen(launch.job) if launch.attempt > 1 else 0
         first_id = first_task_id(framework.escaped_name, launch.job, launch.attempt)
         agents = runs[0][1] if len(runs) == 1 else [agent for _, some in runs for agent in some]
-        size = len(agents)
-        attempt = Attempt(first_id, framework, launch, runs, agents, self._master.now_us, losses, size, size)
+        size, now_us = len(agents), self._master.now_us
+        attempt = Attempt(first_id, framework, launch, runs, agents, now_us, losses, size, size, now_us)
         framework.live[launch.job] = attempt
         return attempt
 
@@ -160,10 +167,12 @@ class Jobs:
             if starting:
                 if attempt.unstarted:
                     master.step.events.append(events.TaskStarted(master.t, name, at))
+                    if at_us != attempt.started_us:
+                        self.progress.expect_start(attempt, at_us)
                     if attempt.framework.info.omit_starts:
                         attempt.unstarted = 0
                     else:
-                        self.start_tasks(attempt, _ONLY_PART)
+                        self.start_tasks(attempt, _ONLY_PART, at_us)
             elif update.state is FINISHED and attempt.stage is DISPATCHED and not self._tracks_vacated:
                 self._finish_alone(attempt, at, update)
             else:
@@ -185,7 +194,7 @@ class Jobs:
                 if len(attempt.agents) == 1
                 else events.TasksStarted(t, attempt.id, ranges_of(parts), at)
             )
-            self.start_tasks(attempt, parts)
+            self.start_tasks(attempt, parts, update.at_us)
 
     def _on_ended(self, attempt: Attempt, parts: Sequence[int], update: TaskUpdate) -> None:
         at = update.at_us / SECOND_US
@@ -217,7 +226,9 @@ class Jobs:
         self._updates[framework].append(self.close_attempt(attempt, FINISHED, ""))
         self.has_news = True
 
-    def start_tasks(self, attempt: Attempt, parts: Sequence[int]) -> None:
+    def start_tasks(self, attempt: Attempt, parts: Sequence[int], at_us: int) -> None:
+        if at_us != attempt.started_us and not (attempt.started and at_us < (attempt.started_us or 0)):
+            self.progress.expect_start(attempt, at_us)  # that of the last of its tasks
         attempt.unstarted -= len(parts)
         if attempt.unstarted:
             attempt.started = attempt.started or set()
@@ -243,7 +254,7 @@ class Jobs:
         if not parts:
             return
         master = self._master
-        if state is not FINISHED and len(parts) > 1 and attempt.stage not in OVER:
+        if state is not FINISHED and len(parts) > 1 and not attempt.over:
             # The first ends the attempt, and the trace tells that before the ends of the rest.
             self.end_tasks(attempt, parts[:1], state, reason, at, exit_status)
             parts = parts[1:]
@@ -256,12 +267,25 @@ class Jobs:
         self.remove_tasks(attempt, parts, state)
         if attempt.stage in OVER:
             return
-        if state is not FINISHED:
+        if state is not FINISHED and self.note_short_end(attempt, parts, line):
             self.end_for(attempt, line, attempt.agents[parts[0]].name)
         elif attempt.unended:
             self._progressed.setdefault(attempt, []).extend(parts)
-        else:
+        elif attempt.stage is not STOPPING:
             self.end_attempt(attempt, FINISHED)
+
+    def note_short_end(
+        self, attempt: Attempt, parts: Sequence[int], line: events.TaskEnded | events.TasksEnded
+    ) -> bool:
+        """Tasks ended without finishing. Returns whether that ends the attempt at once."""
+        at_us, preemption = micros(line.at), attempt.preemption
+        if line.state == LOST:
+            at_us = min(self.progress.heard_until_us(attempt.agents[part]) for part in parts)
+        elif preemption and line.exit_status is not None:  # a real command's grace is for saving its work
+            at_us = min(at_us, preemption.at_us)
+        self.progress.note_stop(attempt, at_us)
+        # One of a victim's several commands may fail because another was killed first.
+        return preemption is None or (line.state == State.FAILED and len(attempt.agents) == 1)
 
     def remove_tasks(self, attempt: Attempt, parts: Sequence[int], state: State) -> None:
         master, first_id, runs = self._master, attempt.id, attempt.runs
@@ -304,6 +328,8 @@ class Jobs:
 
     def end_attempt(self, attempt: Attempt, state: State, reason: str = "", by: str = "") -> None:
         master, framework, launch = self._master, attempt.framework, attempt.launch
+        if state is LOST and attempt.stage is STOPPING:
+            return  # it is ending already, and must not use a retry
         if state is FINISHED or state is State.FAILED:
             ended = events.JobEnded(master.t, framework.name, launch.job, state, launch.attempt, reason)
             master.step.events.append(ended)
@@ -314,15 +340,25 @@ class Jobs:
             over = events.AttemptEnded(
                 master.t, framework.name, launch.job, recorded, reason, launch.attempt, by
             )
+            self.progress.account(attempt, over)
             master.step.events.append(over)
-            self.report(framework, replace(self.close_attempt(attempt, recorded, reason), state=state))
+            self.report(framework, replace(self.close_as_traced(attempt, over), state=state))
         if self.held_back:
             self.held_back.pop(attempt, None)
         if attempt.unended:
             self.kill_tasks(list(attempt.task_records()))
 
+    def close_as_traced(self, attempt: Attempt, line: events.AttemptEnded | events.JobEnded) -> JobUpdate:
+        update = self.close_attempt(attempt, State(line.state), line.reason)
+        if isinstance(line, events.AttemptEnded) and line.work is not None:
+            attempt.framework.completed.save(line.job, line.done, micros(line.kept))
+            update.done = line.done
+        return update
+
     def close_attempt(self, attempt: Attempt, state: State, reason: str) -> JobUpdate:
-        attempt.stage = ENDED if attempt.stage is DISPATCHED else Stage.CANCELLED
+        attempt.stage = ENDED if attempt.stage is DISPATCHED or attempt.dispatched else Stage.CANCELLED
+        if self.stopping:
+            self.stopping.pop(attempt, None)
         framework, launch = attempt.framework, attempt.launch
         del framework.live[launch.job]
         update = JobUpdate(
@@ -372,7 +408,13 @@ class Jobs:
         state = State.UNREACHABLE if away else STAGING if attempt.unstarted else RUNNING
         reason = f"agent {away.spec.name} is unreachable" if away else ""
         ended = tuple(part for part, agent in enumerate(attempt.agents) if attempt.id not in agent.tasks)
-        return JobUpdate(launch.job, launch.attempt, state, reason, ended, attempt.losses)
+        update = JobUpdate(launch.job, launch.attempt, state, reason, ended, attempt.losses)
+        update.done = attempt.framework.completed.saved(launch.job).done
+        if attempt.stage is STOPPING:
+            update.preempting, update.ended_parts = True, ended if attempt.unended else ()
+        if attempt.framework.info.watching:
+            update.progress = self.progress.current(attempt)
+        return update
 
     def known_state(self, framework: FrameworkRecord, job: str) -> JobUpdate:
         if attempt := framework.live.get(job):
@@ -385,9 +427,11 @@ class Jobs:
 
     def flush(self) -> None:
         """Send this step's news: one update a job, however many tasks it has."""
+        if self.progress.changed:
+            self._report_progress()
         if self._progressed:
             for attempt, parts in self._progressed.items():
-                if attempt.stage not in OVER:
+                if attempt.stage not in OVER and attempt.unended:
                     launch, state = attempt.launch, STAGING if attempt.unstarted else RUNNING
                     self.report(
                         attempt.framework, JobUpdate(launch.job, launch.attempt, state, "", tuple(parts))
@@ -399,6 +443,16 @@ class Jobs:
             self._updates.clear()
         self.vacated.clear()
         self.has_news = False
+
+    def _report_progress(self) -> None:
+        for attempt in self.progress.changed:
+            if attempt.stage not in OVER:
+                progress = self.progress.current(attempt)
+                launch, state = attempt.launch, STAGING if attempt.unstarted else RUNNING
+                self.report(
+                    attempt.framework, JobUpdate(launch.job, launch.attempt, state, progress=progress)
+                )
+        self.progress.changed.clear()
 
 
 def _heard(attempt: Attempt, parts: Sequence[int], link: Link, at_us: int) -> Sequence[int]:

@@ -54,6 +54,7 @@ from mesowatt_master.outside import Outside
 from mesowatt_master.power import draws
 from mesowatt_master.power.budget import Budget, problem_with_budget
 from mesowatt_master.power.coverage import SampleCoverage
+from mesowatt_master.preemption import end_stopped
 from mesowatt_master.records import (
     WAITING,
     FrameworkRecord,
@@ -84,7 +85,7 @@ class Master:
         self._framework_registry = FrameworkRegistry(state, allocator, jobs, self._admission)
         self._instances = Instances(state, allocator, jobs, self._agent_registry)
         self._outside = Outside(state, allocator, jobs, self._framework_registry)
-        self._gangs = Gangs(state)
+        self._gangs = Gangs(state, jobs.progress)
         self._coverage = SampleCoverage(state)
         self._budget: Budget | None = None
         self._idle_since_us: int | None = None  # since when only absent agents have kept the run going
@@ -246,7 +247,9 @@ class Master:
             self._coverage.record_if_due()
         if self._gangs.changed:
             self._gangs.flush()
-        if jobs.has_news:
+        if jobs.stopping:
+            end_stopped(jobs, allocator)
+        if jobs.has_news or jobs.progress.changed:
             jobs.flush()
         if allocator.changed or self.config.allocation_interval_us:
             allocator.allocate()

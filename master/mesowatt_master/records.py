@@ -44,6 +44,7 @@ class Stage(Enum):
 
     HELD = auto()  # accepted, but not yet sent to agents
     DISPATCHED = auto()
+    STOPPING = auto()  # it is pre-empted, and ends when its tasks have
     CANCELLED = auto()  # ended while it was held
     ENDED = auto()  # it may still have tasks, which are being killed
 
@@ -51,7 +52,7 @@ class Stage(Enum):
 # Looking up an enum's member is slow, and these are needed for every offer or task.
 CONNECTED = Presence.CONNECTED
 ACTIVE, WAITING = Standing.ACTIVE, Standing.WAITING
-DISPATCHED, ENDED = Stage.DISPATCHED, Stage.ENDED
+DISPATCHED, STOPPING, ENDED = Stage.DISPATCHED, Stage.STOPPING, Stage.ENDED
 OVER = (Stage.ENDED, Stage.CANCELLED)
 _LISTENING = (ACTIVE, WAITING)
 _GONE = (Standing.DONE, Standing.REMOVED)
@@ -202,6 +203,11 @@ class Gang(Struct, eq=False):
     copies: dict[str, Progress] = {}  # what each takes the progress to be
 
 
+class Preemption(Struct):
+    by: str  # the job that it makes room for
+    at_us: int
+
+
 Run = tuple[Task, list[AgentRecord]]
 """Equal tasks, one on each of the agents."""
 
@@ -218,10 +224,16 @@ class Attempt(Struct, eq=False):
     losses: int  # of earlier attempts
     unstarted: int  # how many of its tasks have yet to start
     unended: int
+    started_us: int | None  # when it started or is expected to; None while it waits for the budget
     stage: Stage = Stage.HELD
     gang: Gang | None = None
     started: set[int] | None = None  # the parts that have, where they did not all start at once
     grace_us: int = KILL_GRACE_US  # between SIGTERM and SIGKILL, if it is killed
+    speeds: dict[int, list[Progress]] | None = None  # by part: see `progress`
+    stopped_us: int | None = (
+        None  # when the first of its tasks stopped short, and later work counts for nothing
+    )
+    preemption: Preemption | None = None
     _parts: dict[AgentRecord, int] | None = None  # these two are worked out if they are needed
     _tasks: list[Task] | None = None
 
@@ -253,11 +265,12 @@ class Attempt(Struct, eq=False):
     @property
     def dispatched(self) -> bool:
         """Whether agents were ever told of it."""
-        return self.stage is DISPATCHED or self.stage is ENDED
+        return self.stage is DISPATCHED or self.stage is ENDED or self.stage is STOPPING
 
     @property
     def over(self) -> bool:
-        return self.stage in OVER
+        """Whether it is not to go on, so that any task that it still has must be killed."""
+        return self.stage in OVER or self.stage is STOPPING
 
 
 class TaskRecord(Struct, eq=False):

@@ -23,12 +23,17 @@ def problem_with(launch: Launch, framework: FrameworkRecord, offered: dict[str, 
         return f"attempt {launch.attempt} is not new"
     if not (0.0 < launch.exponent < inf and 0.0 <= launch.contention < inf and 0 <= (launch.burst or 0) <= 1):
         return "its exponent, contention or burst is out of range"
+    if (launch.checkpoint_us or 0) < 0 or (
+        launch.contention_by_kind
+        and not all(0.0 <= each < inf for each in launch.contention_by_kind.values())
+    ):
+        return "its checkpoint or a contention is out of range"
     task = launch.tasks[0]
     need = task.resources
     # Most launches are one task that asks only for CPUs and memory. Those that pass here would pass below.
     if (
         len(launch.tasks) == 1
-        and not (task.more_hosts or task.cores or need.gpus or need.other or need.watts)
+        and not (task.more_hosts or task.cores or need.gpus or need.other or need.watts or task.phases)
         and (offer := offered.get(task.host))
         and 0 < need.cpus <= offer.resources.cpus
         and 0 <= need.mem <= offer.resources.mem
@@ -38,6 +43,8 @@ def problem_with(launch: Launch, framework: FrameworkRecord, offered: dict[str, 
     ):
         return ""
     for task in launch.tasks:
+        if task.phases and not _phases_are_sound(task):
+            return "its phases are out of range, or do not add up to its duration"
         covering = None  # the last amount that was found to be enough; neighbours mostly have the same
         cores = task.cores
         for host in (task.host,) + task.more_hosts:  # noqa: RUF005 - unpacking costs three times as much
@@ -91,6 +98,15 @@ def _is_sound(task: Task) -> bool:
     ):
         return False
     return task.units > 0 and (need.cpus > 0 or bool(need))
+
+
+def _phases_are_sound(task: Task) -> bool:
+    """No phase may draw more than the task says, since a budget goes by that."""
+    peak = task.watts or 0
+    return sum(phase.duration_us for phase in task.phases) == task.duration_us and all(
+        phase.duration_us >= 0 and 0 <= (phase.watts or 0) <= peak and 0 <= (phase.cpu_use or 0) <= 1
+        for phase in task.phases
+    )
 
 
 def _cores_are_free(cores: tuple[int, ...], offer: OfferRecord) -> bool:

@@ -68,6 +68,7 @@ class FrameworkPlan:
             class_map_watts=options.class_map_watts,
             capper_spec=options.capper or "",
             retries=options.retries,
+            variation=options.variation,
             seed=options.seed,
             explain=options.explain,
             warnings=self.warnings,
@@ -202,7 +203,7 @@ def budget_of(options: Options) -> int | None:
 
 
 def check_options(options: Options) -> None:
-    least = {"default_duration": 0, "until": 0, "retries": 0, "allocation_interval": 0}
+    least = {"default_duration": 0, "until": 0, "retries": 0, "variation": 0, "allocation_interval": 0}
     least_above_zero = dict.fromkeys(("offer_timeout", "unreachable_after", "fill"), 1e-6)
     for name, bound in (least | least_above_zero).items():
         value = getattr(options, name)

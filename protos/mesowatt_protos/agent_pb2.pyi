@@ -53,18 +53,20 @@ class Register(_message.Message):
     def __init__(self, incarnation: _Optional[str] = ..., agents: _Optional[_Iterable[_Union[_common_pb2.AgentSpec, _Mapping]]] = ..., next_seq: _Optional[int] = ..., running: _Optional[_Iterable[str]] = ..., ended: _Optional[_Iterable[str]] = ..., executor: _Optional[str] = ..., measured: _Optional[bool] = ..., hosts_instances: _Optional[bool] = ..., restarted: _Optional[bool] = ..., last_seq: _Optional[int] = ..., warnings: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class AgentReport(_message.Message):
-    __slots__ = ("seq", "updates", "power", "caps", "sleep")
+    __slots__ = ("seq", "updates", "power", "caps", "sleep", "speeds")
     SEQ_FIELD_NUMBER: _ClassVar[int]
     UPDATES_FIELD_NUMBER: _ClassVar[int]
     POWER_FIELD_NUMBER: _ClassVar[int]
     CAPS_FIELD_NUMBER: _ClassVar[int]
     SLEEP_FIELD_NUMBER: _ClassVar[int]
+    SPEEDS_FIELD_NUMBER: _ClassVar[int]
     seq: int
     updates: _containers.RepeatedCompositeFieldContainer[TaskUpdate]
     power: _containers.RepeatedCompositeFieldContainer[PowerChange]
     caps: _containers.RepeatedCompositeFieldContainer[CapChange]
     sleep: _containers.RepeatedCompositeFieldContainer[SleepChange]
-    def __init__(self, seq: _Optional[int] = ..., updates: _Optional[_Iterable[_Union[TaskUpdate, _Mapping]]] = ..., power: _Optional[_Iterable[_Union[PowerChange, _Mapping]]] = ..., caps: _Optional[_Iterable[_Union[CapChange, _Mapping]]] = ..., sleep: _Optional[_Iterable[_Union[SleepChange, _Mapping]]] = ...) -> None: ...
+    speeds: _containers.RepeatedCompositeFieldContainer[SpeedChange]
+    def __init__(self, seq: _Optional[int] = ..., updates: _Optional[_Iterable[_Union[TaskUpdate, _Mapping]]] = ..., power: _Optional[_Iterable[_Union[PowerChange, _Mapping]]] = ..., caps: _Optional[_Iterable[_Union[CapChange, _Mapping]]] = ..., sleep: _Optional[_Iterable[_Union[SleepChange, _Mapping]]] = ..., speeds: _Optional[_Iterable[_Union[SpeedChange, _Mapping]]] = ...) -> None: ...
 
 class SleepChange(_message.Message):
     __slots__ = ("host", "at_us", "asleep", "serial", "ready_us")
@@ -113,6 +115,16 @@ class PowerChange(_message.Message):
     more_hosts: _containers.RepeatedScalarFieldContainer[str]
     more_energies_j: _containers.RepeatedScalarFieldContainer[float]
     def __init__(self, host: _Optional[str] = ..., at_us: _Optional[int] = ..., watts: _Optional[int] = ..., energy_j: _Optional[float] = ..., demand: _Optional[int] = ..., asleep: _Optional[bool] = ..., more_hosts: _Optional[_Iterable[str]] = ..., more_energies_j: _Optional[_Iterable[float]] = ...) -> None: ...
+
+class SpeedChange(_message.Message):
+    __slots__ = ("task", "progress", "whole")
+    TASK_FIELD_NUMBER: _ClassVar[int]
+    PROGRESS_FIELD_NUMBER: _ClassVar[int]
+    WHOLE_FIELD_NUMBER: _ClassVar[int]
+    task: str
+    progress: _common_pb2.Progress
+    whole: bool
+    def __init__(self, task: _Optional[str] = ..., progress: _Optional[_Union[_common_pb2.Progress, _Mapping]] = ..., whole: _Optional[bool] = ...) -> None: ...
 
 class CapChange(_message.Message):
     __slots__ = ("host", "at_us", "watts", "serial", "requested")
@@ -189,7 +201,14 @@ class Registered(_message.Message):
     def __init__(self, at_us: _Optional[int] = ..., asleep: _Optional[_Iterable[str]] = ..., times_sleep: _Optional[bool] = ...) -> None: ...
 
 class RunJob(_message.Message):
-    __slots__ = ("serial", "task_ids", "tasks", "exponent", "contention", "image", "cmd", "burst", "not_before_us", "gang_duration_us", "spread")
+    __slots__ = ("serial", "task_ids", "tasks", "exponent", "contention", "image", "cmd", "burst", "not_before_us", "gang_duration_us", "spread", "kinds", "contention_by_kind", "tracked", "kept_us")
+    class ContentionByKindEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: float
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[float] = ...) -> None: ...
     SERIAL_FIELD_NUMBER: _ClassVar[int]
     TASK_IDS_FIELD_NUMBER: _ClassVar[int]
     TASKS_FIELD_NUMBER: _ClassVar[int]
@@ -201,6 +220,10 @@ class RunJob(_message.Message):
     NOT_BEFORE_US_FIELD_NUMBER: _ClassVar[int]
     GANG_DURATION_US_FIELD_NUMBER: _ClassVar[int]
     SPREAD_FIELD_NUMBER: _ClassVar[int]
+    KINDS_FIELD_NUMBER: _ClassVar[int]
+    CONTENTION_BY_KIND_FIELD_NUMBER: _ClassVar[int]
+    TRACKED_FIELD_NUMBER: _ClassVar[int]
+    KEPT_US_FIELD_NUMBER: _ClassVar[int]
     serial: int
     task_ids: _containers.RepeatedScalarFieldContainer[str]
     tasks: _containers.RepeatedCompositeFieldContainer[_common_pb2.Task]
@@ -212,7 +235,11 @@ class RunJob(_message.Message):
     not_before_us: int
     gang_duration_us: int
     spread: bool
-    def __init__(self, serial: _Optional[int] = ..., task_ids: _Optional[_Iterable[str]] = ..., tasks: _Optional[_Iterable[_Union[_common_pb2.Task, _Mapping]]] = ..., exponent: _Optional[float] = ..., contention: _Optional[float] = ..., image: _Optional[str] = ..., cmd: _Optional[str] = ..., burst: _Optional[float] = ..., not_before_us: _Optional[int] = ..., gang_duration_us: _Optional[int] = ..., spread: _Optional[bool] = ...) -> None: ...
+    kinds: _containers.RepeatedScalarFieldContainer[str]
+    contention_by_kind: _containers.ScalarMap[str, float]
+    tracked: bool
+    kept_us: int
+    def __init__(self, serial: _Optional[int] = ..., task_ids: _Optional[_Iterable[str]] = ..., tasks: _Optional[_Iterable[_Union[_common_pb2.Task, _Mapping]]] = ..., exponent: _Optional[float] = ..., contention: _Optional[float] = ..., image: _Optional[str] = ..., cmd: _Optional[str] = ..., burst: _Optional[float] = ..., not_before_us: _Optional[int] = ..., gang_duration_us: _Optional[int] = ..., spread: _Optional[bool] = ..., kinds: _Optional[_Iterable[str]] = ..., contention_by_kind: _Optional[_Mapping[str, float]] = ..., tracked: _Optional[bool] = ..., kept_us: _Optional[int] = ...) -> None: ...
 
 class SetProgress(_message.Message):
     __slots__ = ("task", "progress")

@@ -805,7 +805,7 @@ class JobUpdates(_message.Message):
     def __init__(self, updates: _Optional[_Iterable[_Union[JobUpdate, _Mapping]]] = ...) -> None: ...
 
 class JobUpdate(_message.Message):
-    __slots__ = ("job", "attempt", "state", "reason", "ended_parts", "losses", "launched_us", "ended_us", "done", "progress")
+    __slots__ = ("job", "attempt", "state", "reason", "ended_parts", "losses", "launched_us", "ended_us", "done", "progress", "preempting")
     JOB_FIELD_NUMBER: _ClassVar[int]
     ATTEMPT_FIELD_NUMBER: _ClassVar[int]
     STATE_FIELD_NUMBER: _ClassVar[int]
@@ -816,6 +816,7 @@ class JobUpdate(_message.Message):
     ENDED_US_FIELD_NUMBER: _ClassVar[int]
     DONE_FIELD_NUMBER: _ClassVar[int]
     PROGRESS_FIELD_NUMBER: _ClassVar[int]
+    PREEMPTING_FIELD_NUMBER: _ClassVar[int]
     job: str
     attempt: int
     state: _common_pb2.State
@@ -826,7 +827,8 @@ class JobUpdate(_message.Message):
     ended_us: int
     done: float
     progress: _common_pb2.Progress
-    def __init__(self, job: _Optional[str] = ..., attempt: _Optional[int] = ..., state: _Optional[_Union[_common_pb2.State, str]] = ..., reason: _Optional[str] = ..., ended_parts: _Optional[_Iterable[int]] = ..., losses: _Optional[int] = ..., launched_us: _Optional[int] = ..., ended_us: _Optional[int] = ..., done: _Optional[float] = ..., progress: _Optional[_Union[_common_pb2.Progress, _Mapping]] = ...) -> None: ...
+    preempting: bool
+    def __init__(self, job: _Optional[str] = ..., attempt: _Optional[int] = ..., state: _Optional[_Union[_common_pb2.State, str]] = ..., reason: _Optional[str] = ..., ended_parts: _Optional[_Iterable[int]] = ..., losses: _Optional[int] = ..., launched_us: _Optional[int] = ..., ended_us: _Optional[int] = ..., done: _Optional[float] = ..., progress: _Optional[_Union[_common_pb2.Progress, _Mapping]] = ..., preempting: _Optional[bool] = ...) -> None: ...
 
 class AgentAdded(_message.Message):
     __slots__ = ("agent", "ready_us", "request")

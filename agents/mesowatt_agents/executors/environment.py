@@ -7,7 +7,7 @@ from pathlib import Path
 from mesowatt_core.cluster import AgentSpec
 from mesowatt_core.errors import InputError
 from mesowatt_core.messages.local import Spawn
-from mesowatt_core.units import MILLI, show_milli
+from mesowatt_core.units import MILLI, SECOND_US, show_milli
 
 _DEVICES = "CUDA_VISIBLE_DEVICES"
 
@@ -43,12 +43,19 @@ def without_secrets(inherited: Mapping[str, str]) -> dict[str, str]:
     return {name: value for name, value in inherited.items() if not name.startswith("MESOWATT_")}
 
 
+def attempt_in(task_id: str) -> str:
+    """An id ends in the attempt's number and the part's."""
+    return task_id.rpartition(".")[0].rpartition(".")[2]
+
+
 def environment(
     spawn: Spawn, values: Mapping[str, str], has_gpus: bool, inherited: Mapping[str, str]
 ) -> dict[str, str]:
     return without_secrets(inherited) | {
         **dict(setting.partition("=")[::2] for setting in spawn.task.environment),
         "MESOWATT_TASK": spawn.task_id,
+        "MESOWATT_ATTEMPT": attempt_in(spawn.task_id),
+        "MESOWATT_KEPT": f"{spawn.kept_us / SECOND_US:f}".rstrip("0").rstrip("."),
         "MESOWATT_HOST": spawn.task.host,
         "MESOWATT_UNITS": str(spawn.task.units),
         "MESOWATT_CPUS": values["cpus"],

@@ -68,6 +68,14 @@ class SleepChange(Struct, gc=False):
     ready_us: int = 0
 
 
+class SpeedChange(Struct, gc=False):
+    """Of a tracked task, which starts at speed 1 unless one of these says otherwise."""
+
+    task: str
+    progress: Progress
+    whole: bool = False  # it is that of the task's gang
+
+
 class AgentReport(Message):
     """Numbered, and sent again until it is acknowledged."""
 
@@ -76,6 +84,7 @@ class AgentReport(Message):
     power: list[PowerChange] = []
     caps: list[CapChange] = []
     sleep: list[SleepChange] = []
+    speeds: list[SpeedChange] = []
 
 
 class Pace(Message):
@@ -113,6 +122,10 @@ class RunJob(Message):
     not_before_us: int = 0  # when the agents that have its other tasks will have booted or woken
     gang_duration_us: int | None = None  # if the tasks advance together: that of the attempt's longest
     spread: bool = False  # other groups have tasks of the gang too
+    kinds: list[str] = []  # of the jobs: one for each of `tasks`, or one for all
+    contention_by_kind: dict[str, float] = {}
+    tracked: bool = False  # the master wants each change of speed
+    kept_us: int = 0  # the work that earlier attempts left in checkpoints
 
 
 class SetProgress(Message):

@@ -16,6 +16,7 @@ class Spawn(Message):
     task: Task
     image: str
     cmd: str
+    kept_us: int = 0  # the work that earlier attempts left in checkpoints
 
 
 # From a driver to its agent group

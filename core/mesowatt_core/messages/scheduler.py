@@ -214,6 +214,7 @@ class JobUpdate(Struct, gc=False):
     ended_us: int = 0
     done: float = 0.0  # the share of the job's work that its checkpoints hold
     progress: Progress | None = None  # of a live attempt, for a framework that is watching
+    preempting: bool = False  # its tasks are being killed, and PREEMPTED will follow
 
 
 class LiveJob(Struct, gc=False):

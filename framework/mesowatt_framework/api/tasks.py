@@ -6,10 +6,11 @@ from operator import attrgetter, index, itemgetter
 from msgspec.structs import replace
 
 from mesowatt_core.errors import PolicyError
-from mesowatt_core.jobs import JobSpec
+from mesowatt_core.jobs import JobSpec, Phase
 from mesowatt_core.messages.common import Task
 from mesowatt_core.power import demand_of
 from mesowatt_core.resources import Resources
+from mesowatt_core.units import FOREVER_US
 from mesowatt_framework.state.host import Host, Run, Slot, goes_by_likeness
 from mesowatt_framework.state.queue import Entry
 
@@ -71,6 +72,8 @@ def task_holding(need: Resources, job: JobSpec, host: Host, units: int, cores: t
         watts = host.drawn_watts(job)
         duration_us = job.class_to_duration.get(host.spec.power_class, duration_us)
     assert duration_us is not None, "the default duration is filled in before a run"
+    if job.phases:
+        return _with_phases(Task(host.name, need, duration_us, units, watts, cores), job, host)
     if watts and units > 1:
         watts *= units
     elif not host.exact and watts is None and need.cpus > job.cpus * units:
@@ -80,7 +83,68 @@ def task_holding(need: Resources, job: JobSpec, host: Host, units: int, cores: t
 
 def resumed(task: Task, done: float) -> Task:
     """The task of a job that goes on from a checkpoint, with that share of its work behind it."""
-    return replace(task, duration_us=round(task.duration_us * (1 - done)))
+    if not done:
+        return task
+    left_us = round(task.duration_us * (1 - done))
+    phases, wanted_us = [], left_us
+    for phase in reversed(task.phases):
+        if wanted_us > 0:
+            phases.append(phase if phase.duration_us <= wanted_us else replace(phase, duration_us=wanted_us))
+            wanted_us -= phase.duration_us
+    return replace(task, duration_us=left_us, phases=tuple(reversed(phases)))
+
+
+def stretched(task: Task, factor: float) -> Task:
+    """The task with that many times its work."""
+    if factor == 1.0 or task.duration_us == FOREVER_US:
+        return task
+    duration_us = min(round(task.duration_us * factor), FOREVER_US - 1)
+    return replace(task, duration_us=duration_us, phases=_fitted(task.phases, duration_us))
+
+
+def _fitted(phases: tuple[Phase, ...], duration_us: int) -> tuple[Phase, ...]:
+    """The phases in the same proportions, adding up to exactly that time."""
+    total_us = sum([phase.duration_us for phase in phases])
+    if total_us == duration_us:
+        return phases
+    if not total_us:
+        return ()
+    fitted, so_far_us, last_us = [], 0, 0
+    for phase in phases:
+        so_far_us += phase.duration_us
+        end_us = so_far_us * duration_us // total_us
+        fitted.append(Phase(end_us - last_us, phase.watts, phase.cpu_use))
+        last_us = end_us
+    return tuple(fitted)
+
+
+def _with_phases(task: Task, job: JobSpec, host: Host) -> Task:
+    """The task comes with the duration of its class, and with that class's peak for one unit."""
+    phases, units, held = _fitted(job.phases, task.duration_us), task.units, task.resources
+    peak, used_cpus = task.watts, job.cpus * units
+    if peak is not None and job.watts is None:  # only its class gives watts, which are those of full use
+        phases = tuple(Phase(each.duration_us, round(peak * units * _use_in(each))) for each in phases)
+    elif (peak is not None and peak * units != job.watts) or used_cpus < held.cpus:
+        scale = (peak or 0) * units / (job.watts or 1)
+        share = (
+            used_cpus / held.cpus if held.cpus else 1.0
+        )  # CPUs that it holds and does not use draw nothing
+        phases = tuple(
+            Phase(each.duration_us, None, _use_in(each) * share)
+            if each.watts is None
+            else Phase(each.duration_us, round(each.watts * scale))
+            for each in phases
+        )
+    stated = [each.watts for each in phases if each.watts is not None]
+    if stated and len(stated) < len(phases):
+        most = max(_use_in(each) for each in phases if each.watts is None)
+        stated.append(demand_of(host.spec, Resources(round(held.cpus * most), gpus=held.gpus)))
+    task.phases, task.watts = phases, max(stated, default=None)
+    return task
+
+
+def _use_in(phase: Phase) -> float:
+    return 1.0 if phase.cpu_use is None else phase.cpu_use
 
 
 def _watts_used(held: Resources, cpus: int, host: Host) -> int | None:

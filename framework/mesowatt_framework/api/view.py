@@ -13,7 +13,7 @@ from mesowatt_core.jobs import JobSpec, Limit
 from mesowatt_core.machine import Message
 from mesowatt_core.messages.common import Launch
 from mesowatt_core.messages.scheduler import Kill, RequestInstance, Switch
-from mesowatt_framework.api.tasks import resumed, runs_in, task_holding, task_on
+from mesowatt_framework.api.tasks import resumed, runs_in, stretched, task_holding, task_on
 from mesowatt_framework.state.feasibility import Feasibility, in_shape
 from mesowatt_framework.state.host import Host, Plan, Run, RunningJob, Slot
 from mesowatt_framework.state.jobs import JobTable
@@ -147,8 +147,9 @@ class View:
     ) -> RunningJob:
         running = self._job_table.start(entry, self.now_us)
         decisions, pool = self.decisions, self.pool
-        if running.done:
-            runs = [(resumed(task, running.done), hosts) for task, hosts in runs]
+        if (variation := self._job_table.variation) or running.done:
+            factor = variation(running.name) if variation else 1.0
+            runs = [(resumed(stretched(task, factor), running.done), hosts) for task, hosts in runs]
         tasks, used, first_id = [], decisions.used, running.first_task_id
         for task, hosts in runs:
             tasks.append(task)

@@ -14,8 +14,9 @@ from mesowatt_core.cluster import AgentSpec
 from mesowatt_core.ids import later_task_id
 from mesowatt_core.jobs import JobSpec
 from mesowatt_core.messages.common import State, Task
+from mesowatt_core.progress import Progress
 from mesowatt_core.resources import NOTHING, Resources, Scalars
-from mesowatt_core.units import MILLI, show_milli
+from mesowatt_core.units import FOREVER_US, MILLI, show_milli
 from mesowatt_framework.state.queue import Entry
 
 # Equal tasks share one object, which is faster. `typed` keeps one policy's numpy integers out of other tasks.
@@ -277,6 +278,10 @@ class Slot(NamedTuple):
     cores: tuple[int, ...] = ()  # only recorded, and kept from being given twice
 
 
+class Clock(Protocol):
+    now_us: int
+
+
 class RunningJob(Struct, eq=False):
     """An attempt at a job, from its launch. In `view.ended` it has an `outcome`."""
 
@@ -285,6 +290,7 @@ class RunningJob(Struct, eq=False):
     attempt: int
     launched_us: int
     first_task_id: str
+    _clock: Clock
     size: int = 0  # how many of its tasks have not ended
     whole: list[Run] | None = None  # its runs, while it has all the tasks that it was launched with
     outcome: State | None = None  # finished, failed, killed, preempted, lost, dropped or unplaced
@@ -292,6 +298,7 @@ class RunningJob(Struct, eq=False):
     ended_us: int | None = None
     preempting: bool = False  # `view.preempt` has been called, and its resources are soon free
     done: float = 0.0  # the share of the job's work that earlier attempts left in checkpoints
+    progress: Progress | None = None  # as the master last told; until then, at full speed since the launch
     _parts: dict[int, tuple[Host, Task]] | None = None  # these two are worked out if they are needed
     _numbers: dict[Host, int] | None = None
 
@@ -315,6 +322,32 @@ class RunningJob(Struct, eq=False):
     def numbers(self) -> Sequence[int]:
         """The keys of `parts`."""
         return range(self.size) if self.whole else [*self.parts]
+
+    @property
+    def remaining_us(self) -> int:
+        """The work that is left, as microseconds at full speed. Of a wide job, that of the task that ends last."""
+        if self.outcome is State.FINISHED:
+            return 0
+        if self.entry.job.duration_us == FOREVER_US:
+            return FOREVER_US
+        return round(self._progress().left_at(self._clock.now_us if self.ended_us is None else self.ended_us))
+
+    @property
+    def speed(self) -> float:
+        """The share of its full speed that it has now. 0 while it waits for a boot or for the budget."""
+        progress = self._progress()
+        return progress.speed if progress.since_us <= self._clock.now_us else 0.0
+
+    @property
+    def expected_end_us(self) -> int:
+        """When it ends if its speed holds. One that waits for the budget is taken to start now, at full speed."""
+        progress, now_us = self._progress(), self._clock.now_us
+        return min(FOREVER_US, max(now_us, progress.due_us) if progress.speed else now_us + self.remaining_us)
+
+    def _progress(self) -> Progress:
+        return self.progress or Progress(
+            max((task.duration_us for task, _ in self.runs), default=0), 1.0, self.launched_us
+        )
 
     def task_id(self, part: int) -> str:
         return later_task_id(self.first_task_id, part) if part else self.first_task_id

@@ -13,9 +13,11 @@ shown to the gates (`runtime/gates.py`) before any policy sees it. One that wait
 queue's order, and the work that its checkpoints hold.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from operator import itemgetter
 from typing import Any, Protocol
+
+from msgspec.structs import replace
 
 from mesowatt_core.errors import InputError
 from mesowatt_core.ids import escape, first_task_id
@@ -24,7 +26,7 @@ from mesowatt_core.messages.common import FINISHED, RUNNING, STAGING, State
 from mesowatt_core.messages.scheduler import FrameworkReport, GivenUp, JobUpdate, Subscribed, Unplaced
 from mesowatt_core.units import FOREVER_US
 from mesowatt_framework.state.dependencies import Dependencies
-from mesowatt_framework.state.host import RunningJob
+from mesowatt_framework.state.host import Clock, RunningJob
 from mesowatt_framework.state.pool import Pool
 from mesowatt_framework.state.queue import Entry, Queue
 from mesowatt_framework.state.reasons import Reason, Reasons
@@ -51,7 +53,9 @@ class JobTable:
         self.held: dict[Entry, Reason] = {}
         self.reasons = Reasons()
         self.dependencies = Dependencies(self.queue.entries) if any(job.after for job in jobs) else None
-        self.keeper: Keeper  # set by the framework
+        self.keeper: Keeper  # these two are set by the framework
+        self.clock: Clock
+        self.variation: Callable[[str], float] | None = None  # the factor of a job's run time, by its name
         self.gated = self.dependencies is not None  # whether the keeper has anything to do
         self.done: dict[str, float] = {}  # by job that waits again: the share of its work that is safe
         self.arrived: list[Entry] = []  # these two: since the policy's last pass
@@ -113,7 +117,7 @@ class JobTable:
         firsts: set[Entry] = set()
         while to_come and to_come[-1].job.submit_us <= now_us:
             entry = to_come.pop()
-            submitted.append(entry.job)
+            submitted.append(replace(entry.job, phases=()) if entry.job.phases else entry.job)
             if not (entry.job.parts or entry.job.group):
                 self.queue.admit(entry)
                 due.append(entry)
@@ -151,6 +155,8 @@ class JobTable:
         if state is not FINISHED and state in _LIVE:
             for part in update.ended_parts:
                 job.end_part(part)
+            job.progress = update.progress or job.progress
+            job.preempting |= update.preempting
             return
         del self.running[job.name]
         if job.entry.job.duration_us == FOREVER_US:
@@ -248,7 +254,7 @@ class JobTable:
 
     def _track(self, name: str, entry: Entry, attempt: int, launched_us: int) -> RunningJob:
         first_id = first_task_id(self._escaped_framework, name, attempt)
-        job = self.running[name] = RunningJob(name, entry, attempt, launched_us, first_id)
+        job = self.running[name] = RunningJob(name, entry, attempt, launched_us, first_id, self.clock)
         if entry.job.duration_us == FOREVER_US:
             self.endless += 1
         return job

@@ -11,9 +11,11 @@ from msgspec.structs import replace
 
 from mesowatt_core import events
 from mesowatt_core.errors import InputError
+from mesowatt_core.ids import parts_named
 from mesowatt_core.messages.common import Launch, State
 from mesowatt_core.messages.scheduler import Subscribe
-from mesowatt_core.units import micros, milli
+from mesowatt_core.progress import Progress
+from mesowatt_core.units import SECOND_US, micros, milli
 from mesowatt_core.version import FORMAT_VERSION
 from mesowatt_core.wide import numbers_in, powers_in
 from mesowatt_master.agents import AgentRegistry
@@ -23,8 +25,11 @@ from mesowatt_master.instances import Instances
 from mesowatt_master.jobs import Jobs
 from mesowatt_master.power import draws
 from mesowatt_master.power.caps import set_bound
+from mesowatt_master.preemption import note_request
+from mesowatt_master.progress import WHOLE
 from mesowatt_master.records import (
     DISPATCHED,
+    OVER,
     AgentRecord,
     Attempt,
     FrameworkRecord,
@@ -58,6 +63,8 @@ class Replay:
         self._doomed: dict[Attempt, tuple[events.TaskEnded | events.TasksEnded, str]] = {}
         self._away_since_us: dict[AgentRecord, int] = {}
         self._measured: set[str] = set()
+        # The entries that have checkpoints or a group, by framework, name and whether they are numbered:
+        self._entries: dict[tuple[str, str, bool], events.JobsSubmitted] = {}
         self.last_line_us = 0
 
     def read(self, journal: Iterable[events.Event]) -> None:
@@ -65,8 +72,8 @@ class Replay:
             self._master.set_time(micros(line.t))
             self._master.serial += 1  # so that no command's serial is one that an agent has already echoed
             self._apply(line)
+            self.last_line_us = self._master.now_us
         self._jobs.flush()
-        self.last_line_us = self._master.now_us
 
     def resume(self) -> None:
         """The restarted master's first step: nobody is connected, and all get the usual time to return."""
@@ -91,7 +98,7 @@ class Replay:
             for attempt in list(framework.live.values()):
                 if attempt in self._doomed:
                     self._jobs.end_for(attempt, *self._doomed[attempt])
-                elif not attempt.unended:
+                elif not (attempt.unended or attempt.preemption):
                     self._jobs.end_attempt(attempt, State.FINISHED)
 
     @singledispatchmethod
@@ -110,6 +117,11 @@ class Replay:
     @_apply.register
     def _(self, line: events.RunEnded) -> None:
         raise InputError(f"that run has ended ({line.reason}), so it cannot be continued")
+
+    @_apply.register
+    def _(self, line: events.MasterRestarted) -> None:
+        for agent in self._master.agents.values():  # that master may never have heard them
+            self._away_since_us.setdefault(agent, self.last_line_us)
 
     @_apply.register
     def _(self, line: events.RunWarning) -> None:
@@ -137,7 +149,7 @@ class Replay:
     @_apply.register
     def _(self, line: events.AgentReturned) -> None:
         agent = self._master.agents[line.host]
-        self._away_since_us.pop(agent, None)
+        agent.last_heard_us = self._away_since_us.pop(agent, agent.last_heard_us)
         self._agent_registry.set_presence(agent, Presence.DISCONNECTED)  # from this master
 
     @_apply.register
@@ -206,6 +218,8 @@ class Replay:
         framework = self._master.frameworks[line.framework]
         framework.entries.add(line.name)
         framework.submitted += line.count
+        if line.checkpoint is not None or line.group:
+            self._entries[line.framework, line.name, line.numbered] = line
 
     @_apply.register
     def _(self, line: events.JobsReleased) -> None:
@@ -236,6 +250,11 @@ class Replay:
 
     def _launch(self, line: events.TaskLaunched | events.TasksLaunched, runs: list[Run]) -> None:
         launch = Launch(line.job, line.kind, [task for task, _ in runs], line.attempt, micros(line.submit))
+        if entry := self._entries.get((line.framework, line.job, False)) or self._entries.get(
+            (line.framework, line.job.rpartition("-")[0], True)
+        ):
+            launch.group = entry.group
+            launch.checkpoint_us = None if entry.checkpoint is None else micros(entry.checkpoint)
         attempt = self._jobs.open_attempt(self._master.frameworks[line.framework], launch, runs)
         attempt.stage = DISPATCHED  # an agent that never got it will say so
         self._jobs.add_tasks(attempt)
@@ -251,7 +270,19 @@ class Replay:
         parts = _parts_in(line, attempt)
         for part in parts:
             attempt.agents[part].reported_us = micros(line.at)
-        self._jobs.start_tasks(attempt, parts)
+        self._jobs.start_tasks(attempt, parts, micros(line.at))
+
+    @_apply.register
+    def _(self, line: events.SpeedChanged) -> None:
+        first_id, parts = parts_named(line.task)
+        if attempt := self._master.attempts.get(first_id):
+            progress = Progress(line.work_left * SECOND_US, line.speed, micros(line.at))
+            self._jobs.progress.note(attempt, WHOLE if line.whole else parts[0], progress)
+
+    @_apply.register
+    def _(self, line: events.PreemptionRequested) -> None:
+        attempt = self._master.frameworks[line.framework].live[line.job]
+        note_request(self._jobs, attempt, line.by, self._master.now_us)
 
     @_apply.register
     def _(self, line: events.TaskEnded | events.TasksEnded) -> None:
@@ -261,14 +292,18 @@ class Replay:
         if line.state == State.FINISHED:
             for part in parts:
                 attempt.agents[part].reported_us = micros(line.at)
-        elif not attempt.over:
-            self._doomed.setdefault(attempt, (line, attempt.agents[parts[0]].name))
+        elif attempt.stage not in OVER:
+            agent = attempt.agents[parts[0]]
+            if line.state == State.LOST and not (agent.spec.spot and agent not in self._away_since_us):
+                self._jobs.progress.note_stop(attempt, self._away_since_us.get(agent, agent.last_heard_us))
+            if self._jobs.note_short_end(attempt, parts, line):
+                self._doomed.setdefault(attempt, (line, agent.name))
 
     @_apply.register
     def _(self, line: events.AttemptEnded | events.JobEnded) -> None:
         framework = self._master.frameworks[line.framework]
         if attempt := framework.live.get(line.job):
-            self._jobs.close_attempt(attempt, State(line.state), line.reason)
+            self._jobs.close_as_traced(attempt, line)
             self._jobs.flush()  # nobody is listening; this keeps the news from piling up
             self._doomed.pop(attempt, None)
         elif isinstance(line, events.JobEnded):
