@@ -34,6 +34,7 @@ class Keywords(TypedDict, total=False):
     format: str | None
     set: Sequence[str] | str
     arrival_scale: float
+    join_attempts: bool
     jobs: str | None
     window: str | None
     fill: float | None

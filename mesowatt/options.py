@@ -33,6 +33,7 @@ class Options:
     arrival_scale: float = option(1.0, "Multiply the gaps between arrivals: 0.5 doubles the load.", "X")
     jobs: str | None = option(None, "Keep these entries, counted from 1 in order of arrival.", "FIRST:LAST")
     window: str | None = option(None, "Keep the jobs submitted in these seconds.", "FROM:TO")
+    join_attempts: bool = option(False, "Replay a job that a Slurm log shows pre-empted just once.")
     fill: float | None = option(None, "Packing experiment: inflate to this share of the GPUs.", "RATIO")
     fault: tuple[str, ...] = option((), "Virtual time only: crash:host=a,at=10,for=30 and so on.", "SPEC")
     carbon: str | None = option(None, "Grams of CO2 per kWh: a CSV time series or a number.", "FILE|X")

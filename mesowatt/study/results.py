@@ -206,7 +206,13 @@ class Comparison:
 def _workload_of(trial: Trial) -> Hashable:
     """Equal for trials that are given the same jobs at the same times."""
     options = trial.options
-    load = (options.jobs, options.window, options.arrival_scale, options.default_duration)
+    load = (
+        options.jobs,
+        options.window,
+        options.arrival_scale,
+        options.default_duration,
+        options.join_attempts,
+    )
     return trial.workload_hashes, options.format, options.timezone, *load
 
 
