@@ -45,6 +45,8 @@ class Keywords(TypedDict, total=False):
     electricity_price: Path | str | float | None
     price_column: str | None
     price_unit: str | None
+    pue: Path | str | float | None
+    pue_column: str | None
     start_time: str | None
     forecast_error: float
     timezone: str | None
@@ -105,7 +107,7 @@ def options_from(given: Mapping[str, Any]) -> Options:
             raise InputError(f"unknown option {name!r}; {suggestion(name, fields)}")
         if fields[name].default == ():
             values[name] = tuple(map(str, [value] if isinstance(value, str | Path) else value))
-        elif name in ("carbon", "electricity_price") and value is not None:
+        elif name in ("carbon", "electricity_price", "pue") and value is not None:
             values[name] = str(value)
     return Options(**values)
 

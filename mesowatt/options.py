@@ -42,6 +42,10 @@ class Options:
     electricity_price: str | None = option(None, "Price per kWh: a CSV time series or a number.", "FILE|X")
     price_column: str | None = option(None, "The column or region of that file to use.", "NAME")
     price_unit: str | None = option(None, "Its unit, where it states none: kWh, MWh, ct/kWh.", "UNIT")
+    pue: str | None = option(
+        None, "The facility's draw over the cluster's: a CSV series or a number.", "FILE|X"
+    )
+    pue_column: str | None = option(None, "The column of that file to use.", "NAME")
     start_time: str | None = option(None, "The date of the run's second 0, for those series.", "DATE")
     forecast_error: float = option(0.0, "A policy sees their later values off by this share (SD).", "X")
     timezone: str | None = option(

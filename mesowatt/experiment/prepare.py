@@ -168,7 +168,7 @@ def master_config(
     if problem := budget is not None and problem_with_budget(budget, cluster.agents):
         raise InputError(problem)
     preamble: list[Event] = []
-    if options.carbon is not None or options.electricity_price is not None:
+    if (options.carbon, options.electricity_price, options.pue) != (None, None, None):
         from mesowatt.formats.tariffs import load_tariffs
 
         preamble += load_tariffs(options, epoch_s)
@@ -191,7 +191,7 @@ def master_config(
 
 def tariff_inputs(options: Options) -> dict[str, str]:
     """The role of each series that is a file and not a number, by path."""
-    series = {options.carbon: "carbon", options.electricity_price: "electricity price"}
+    series = {options.carbon: "carbon", options.electricity_price: "electricity price", options.pue: "PUE"}
     return {path: role for path, role in series.items() if path and Path(path).is_file()}
 
 
@@ -299,11 +299,12 @@ def _power_notes(plans: list[FrameworkPlan], cluster: Cluster, options: Options)
 
 
 def _tariff_notes(options: Options) -> list[str]:
-    if options.carbon is not None or options.electricity_price is not None:
+    if (options.carbon, options.electricity_price, options.pue) != (None, None, None):
         return []
     return [
-        f"--{name.replace('_', '-')} changes nothing without --carbon or --electricity-price"
-        for name in ("start_time", "carbon_column", "price_column", "carbon_unit", "price_unit")
+        f"--{name.replace('_', '-')} changes nothing without "
+        + ("--pue" if name == "pue_column" else "--carbon or --electricity-price")
+        for name in ("start_time", "carbon_column", "price_column", "carbon_unit", "price_unit", "pue_column")
         if getattr(options, name) is not None
     ]
 

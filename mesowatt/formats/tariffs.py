@@ -54,6 +54,11 @@ _ELECTRICITY = _Quantity(
     ("total", r"incl?\W*vat", "^(?!.*(forecast|export|predispatch))"),
     r"congestion|\bloss|intensity|\b(k?g|lbs?) ?co ?2|^(demand|load|consumption|energy|generation)\W*[km]wh?\W*$",
 )
+_RATIO = Measure("PUE", "--pue", "", (), lambda middle, most: True)
+_PUE = _Quantity(
+    "pue", "--pue", "--pue-column", _RATIO, (r"\bpue\b|usage effectiveness",), (), r"temp|°|\b[km]?wh?\b"
+)
+_MOST_PUE = 20  # more is a percentage, or another column
 
 
 def load_tariffs(options: Options, epoch_s: float | None) -> list[Tariff]:
@@ -68,6 +73,7 @@ def load_tariffs(options: Options, epoch_s: float | None) -> list[Tariff]:
     for quantity, given, column, unit_name in (
         (_CARBON, options.carbon, options.carbon_column, options.carbon_unit),
         (_ELECTRICITY, options.electricity_price, options.price_column, options.price_unit),
+        (_PUE, options.pue, options.pue_column, None),
     ):
         unit = chosen_unit(quantity.measure, unit_name)
         if given is not None and not _is_number(given):
@@ -110,6 +116,8 @@ def _constant(quantity: _Quantity, value: float) -> Tariff:
 
 def _check_value(quantity: _Quantity, value: float) -> None:
     v.number(abs(value) if quantity is _ELECTRICITY else value)  # markets do clear below zero
+    if quantity is _PUE and not 1 <= value <= _MOST_PUE:
+        raise v.Invalid(f"a PUE is from 1 to {_MOST_PUE}, such as 1.3, and not {value:g}")
 
 
 def _from_file(
@@ -125,7 +133,7 @@ def _from_file(
     source = series.source
     column, others = _choose_column(quantity, series, wanted)
     points = series.points(column, lambda value: _check_value(quantity, value))
-    factor = series_factor(quantity.measure, series, column, unit, points.values)
+    factor = 1 if quantity is _PUE else series_factor(quantity.measure, series, column, unit, points.values)
     series.require_zone(points, beside_utc=epoch_s is not None and not same_clock)
     first, last = points.times[0], points.times[-1]
     zero, lined_up = _second_zero(series, first, epoch_s, dated_by)

@@ -14,7 +14,7 @@ EMULATED_ONLY = "--insecure is for emulated agents only: --executor process and 
 # How the options of a run are divided between components that are started by hand.
 _MASTER_ALONE = {"until", "allocation_interval", "offer_timeout", "unreachable_after"}
 _MASTER_ALONE |= {"carbon", "carbon_column", "electricity_price", "price_column", "start_time"}
-_MASTER_ALONE |= {"carbon_unit", "price_unit"}
+_MASTER_ALONE |= {"carbon_unit", "price_unit", "pue", "pue_column"}
 _BOTH = {"capper", "seed", "set", "timezone", "log_level"}
 NOT_FOR_MASTER = {field.name for field in fields(Options)} - _MASTER_ALONE - _BOTH
 NOT_FOR_FRAMEWORK = _MASTER_ALONE | {"fault", "trace"}

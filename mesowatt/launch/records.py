@@ -85,7 +85,7 @@ class RecordReaper:
     def _tariffs(self, record: Record) -> list[Tariff]:
         """The master's series, lined up with this workload's dates. Empty if that changes nothing."""
         options, zone = self._options, self._options.timezone or record.options.get("timezone")
-        if options.carbon is None and options.electricity_price is None:
+        if options.carbon is None and options.electricity_price is None and options.pue is None:
             return []
         if record.epoch_s is None and zone == options.timezone:
             return []
@@ -97,11 +97,11 @@ class RecordReaper:
             for entry in inputs
             if "copy" in entry and "framework" not in entry
         }
-        carbon, price = (
+        carbon, price, pue = (
             given and copies.get(str(Path(given)), given)
-            for given in (options.carbon, options.electricity_price)
+            for given in (options.carbon, options.electricity_price, options.pue)
         )
-        options = dataclasses.replace(options, carbon=carbon, electricity_price=price, timezone=zone)
+        options = dataclasses.replace(options, carbon=carbon, electricity_price=price, pue=pue, timezone=zone)
         return load_tariffs(options, record.epoch_s)
 
     def _file(self, name: str, record: Record) -> None:

@@ -17,7 +17,7 @@ from mesowatt_core.errors import InputError, suggestion
 
 _STUDY_KEYS = ("scenarios", "baseline", "rank_by")
 _FILES = (
-    *("workload", "cluster", "plugin", "carbon", "electricity_price", "powercap_root"),
+    *("workload", "cluster", "plugin", "carbon", "electricity_price", "pue", "powercap_root"),
     *("broker_password_file", "broker_ca", "broker_cert", "broker_key"),
 )
 _NAMED_BY_VALUE = ("policy", "capper")
