@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from mesowatt.formats import limits
 from mesowatt.formats import values as v
+from mesowatt.formats.attempts import with_attempts_joined
 from mesowatt.formats.dependencies import check_dependencies, without_absent_parents
 from mesowatt.formats.logs import AccountedWorkload, summed
 from mesowatt.formats.slurm_others import SACCT
@@ -26,6 +27,8 @@ Place = tuple[float, float]
 
 def reshape(workload: Workload, cluster: Cluster, options: Options) -> Workload:
     """Apply `--window`, then `--jobs`, then `--arrival-scale`. Jobs stay in the file's order."""
+    if options.join_attempts:
+        workload = with_attempts_joined(workload)
     jobs: Sequence[JobSpec] = workload.jobs
     notes = workload.notes
     source = workload.sources[0] if workload.sources else "workload"
