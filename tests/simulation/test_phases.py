@@ -1,0 +1,111 @@
+"""Phases, contention by kind and varied run times. All figures are worked by hand."""
+
+from statistics import fmean, stdev
+
+import pytest
+
+from mesowatt_core import events
+from mesowatt_core.progress import run_time_factor
+from tests.simulation.test_progress import agent, job, urgent
+from tests.support import only, simulated, spans
+
+
+def phased(name, *phases, key="watts", **more):
+    listed = [{"duration": duration, key: value} for duration, value in phases]
+    return {"name": name, "cpu": 1, "ram": 1, "phases": listed} | more
+
+
+def draws(trace, host="a"):
+    return list({line.at: line.watts for line in only(trace, events.Power) if line.host == host}.items())
+
+
+def test_a_cap_stretches_only_the_phases_that_it_slows():
+    jobs = [phased("x", (10, 20), (10, 200), (10, 40), (5, 40))]
+    trace = simulated(jobs, [agent(watts=50, idle_watts=5)])
+    assert draws(trace) == [(0, 25), (10, 55), (30, 45), (45, 5)]
+
+
+def test_tasks_on_one_curve_add_up_by_their_busy_cpus():
+    jobs = [
+        phased("x", (10, 0.5), (10, 1), key="cpu_use", cpu=2),
+        phased("y", (5, 0), (20, 0.5), key="cpu_use", cpu=2),
+    ]
+    trace = simulated(jobs, [agent(cpus=10, power_curve=[10, 50, 70, *range(80, 88)])], policy="fcfs")
+    assert draws(trace) == [(0, 50), (5, 70), (10, 80), (20, 50), (25, 10)]
+
+
+def test_cpus_that_a_job_holds_and_did_not_ask_for_are_not_busy():
+    jobs = [phased("x", (10, 0.5), (10, 1), key="cpu_use", cpu=2)]
+    trace = simulated(jobs, [agent(cpus=4, watts=100, exclusive=True)])
+    assert draws(trace) == [(0, 25), (10, 50), (20, 0)]
+
+
+def test_a_job_may_mix_watts_and_cpu_use():
+    jobs = [phased("x") | {"phases": [{"duration": 5, "watts": 10}, {"duration": 5, "cpu_use": 0.8}]}]
+    trace = simulated(jobs, [agent(watts=100)])
+    assert draws(trace) == [(0, 10), (5, 80), (10, 0)]
+    assert only(trace, events.TaskLaunched)[0].demand == 80
+
+
+def test_a_class_scales_the_times_and_the_watts_and_units_add_up():
+    jobs = [phased("x", (10, 10), (30, 20), units=2, class_to_duration={"A": 20}, class_to_watts={"A": 30})]
+    trace = simulated(jobs, [agent(cpus=2, watts=100, **{"class": "A"})])
+    assert draws(trace) == [(0, 30), (5, 60), (20, 0)]
+
+
+@pytest.mark.parametrize("fault", [None, "partition:host=b,at=9000,for=1"], ids=["one group", "spread"])
+@pytest.mark.parametrize(("coupled", "on_a"), [(True, [30, 40]), (False, [20, 30])])
+def test_the_tasks_of_a_coupled_job_change_phase_together(coupled, on_a, fault):
+    jobs = [phased("x", (10, 20), (10, 100), (10, 10), units=2, coupled=coupled)]
+    agents = [agent(watts=100), agent("b", watts=25)]
+    trace = simulated(jobs, agents, policy="fcfs", **({"fault": fault} if fault else {}))
+    assert draws(trace, "a") == [(0, 20), (10, 100), (on_a[0], 10), (on_a[1], 0)]
+    assert draws(trace, "b") == [(0, 20), (10, 25), (30, 10), (40, 0)]
+
+
+def test_a_victim_goes_on_in_the_phase_of_its_checkpoint():
+    jobs = [phased("x", (10, 10), (20, 20), (10, 30), checkpoint=15), urgent(22, watts=1)]
+    trace = simulated(jobs, [agent(watts=100)], policy="evict")
+    assert draws(trace) == [(0, 10), (10, 20), (22, 1), (32, 20), (47, 30), (57, 0)]
+
+
+def test_watts_are_reserved_by_the_peak():
+    jobs = [phased("x", (10, 10), (10, 60), inst=2)]
+    trace = simulated(jobs, [agent(cpus=2, watts=100)], policy="fcfs", watts_as_resource=True)
+    assert spans(trace) == {"x-2": ("a", 0, 20), "x-1": ("a", 20, 40)}
+
+
+def test_contention_goes_by_each_neighbours_kind_and_cpus():
+    """1 / (1 + 4 x 2/4 + 4 x 1/4) until 40, then 1 / (1 + 4 x 1/4) until 80, beside a harmless one after that."""
+    jobs = [
+        job("x", contention={"stream": 4, "calm": 0, "*": 4}),
+        job("stream", cpu=2, duration=40),
+        job("other", duration=80),
+        job("calm", submit=80, duration=500),
+    ]
+    assert spans(simulated(jobs, [agent(cpus=4)], policy="fcfs"))["x"] == ("a", 0, 150)
+
+
+def test_jobs_that_differ_only_in_kind_are_told_apart():
+    jobs = [job("calm", duration=900), job("loud", cpu=2, duration=900), job("x", contention={"loud": 2})]
+    assert spans(simulated(jobs, [agent(cpus=4)], policy="fcfs"))["x"] == ("a", 0, 200)
+
+
+def test_variation_keeps_the_mean_and_has_the_stated_spread():
+    factors = [run_time_factor(0.5, 0, "main", f"j-{number}") for number in range(10_000)]
+    assert fmean(factors) == pytest.approx(1, abs=0.02)  # four standard errors
+    assert stdev(factors) == pytest.approx(0.5, abs=0.03)
+
+
+def test_a_job_varies_alike_under_every_policy_and_attempt_and_the_trace_has_its_true_duration():
+    def durations(**options):
+        trace = simulated([job("x", inst=4)], [agent(cpus=2)], variation=0.2, **options)
+        assert only(trace, events.JobsSubmitted)[0].duration == 100
+        true = {(line.job, line.duration) for line in only(trace, events.TaskLaunched)}
+        assert true == {(name, round(end - start, 6)) for name, (_, start, end) in spans(trace).items()}
+        return true
+
+    plain = durations(policy="fcfs")
+    assert len({duration for _, duration in plain}) == 4
+    assert durations(policy="bin-pack", fault="crash:at=20,for=10") == plain
+    assert not durations(policy="fcfs", seed=1) & plain
