@@ -125,6 +125,7 @@ class Cluster(Struct, frozen=True, kw_only=True):
     elastic: Elastic | None = None
     remotes: dict[str, Remote] = {}  # by agent name
     cpus_per_swf_processor: int = 1
+    slurm: dict[str, str] = {}  # its scheduler's settings; see `slurm.py`
     format: str = "native"
     sources: tuple[str, ...] = ()  # the files that were read
     notes: tuple[str, ...] = ()  # what the user should be told once

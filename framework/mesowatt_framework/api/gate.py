@@ -19,6 +19,9 @@ class Gate:
 
     KIND: ClassVar[str] = "gate"
 
+    heeds_wakes: ClassVar[bool] = True
+    """Whether a time given to `view.wake_at` may change its answers, so that all held entries are asked again."""
+
     def prepare(self, view: View) -> None:
         """Called once, as a policy's is."""
 

@@ -45,6 +45,7 @@ class Gatekeeper:
         self._view = view
         self._table = job_table
         self._askers: list[_Asker] = []
+        self._heeds_wakes = False
         self._timers: list[tuple[int, int]] = []  # a heap of (time, entry's index), with some out of date
         self._until_us: dict[Entry, int] = {}
         self._released: set[Entry] = set()
@@ -66,6 +67,7 @@ class Gatekeeper:
             raise PolicyError(f"asked to add {gate!r}, which is not an object of a class that extends Gate")
         gate.prepare(self._view)
         self._askers.append(asker := _Asker(gate))
+        self._heeds_wakes |= gate.heeds_wakes
         for job in self._table.running.values():
             gate.started(job, self._view)
         for entry in [*self._table.queue, *self._table.held]:
@@ -95,7 +97,7 @@ class Gatekeeper:
             entry = table.queue.entries[heappop(self._timers)[1]]
             del self._until_us[entry]
             due[entry] = None
-        if view.woken and self._askers:
+        if view.woken and self._heeds_wakes:
             due |= table.held
         if due or has_news:
             self._stirred |= {(asker, ()): None for asker in self._askers if asker.always}
