@@ -11,10 +11,13 @@ from typing import Any
 import msgspec
 
 from mesowatt.analysis.audit.agreement import AgreementAudit
+from mesowatt.analysis.audit.dependencies import DependencyAudit
 from mesowatt.analysis.audit.gangs import GangAudit
 from mesowatt.analysis.audit.invariants import Broken, Invariant
 from mesowatt.analysis.audit.jobs import JobAudit
+from mesowatt.analysis.audit.limits import LimitAudit
 from mesowatt.analysis.audit.power import PowerAudit
+from mesowatt.analysis.audit.requeues import RequeueAudit
 from mesowatt.analysis.trace import Trace
 from mesowatt_core import events
 from mesowatt_core.errors import InputError, MesowattError
@@ -36,9 +39,17 @@ def audit(path: Path) -> None:
         slack = _CLOCK_ERROR_S * (started.speed or 1) if started.mode == "live" else 0
         books, power = JobAudit(slack), PowerAudit(started.budget_watts, slack)
         agreement, gangs = AgreementAudit(books.entry_of), GangAudit(books.entry_of, slack)
+        life_cycle = (
+            DependencyAudit(books.entry_of, slack),
+            LimitAudit(books.entry_of),
+            RequeueAudit(books.entry_of, slack),
+        )
+        sees = {kind: [each.see for each in life_cycle if kind in each.EVENTS] for kind in events.EVENT_TYPES}
         for line, event in chain([(1, started)], lines):
             books.see(event)
             gangs.see(event)
+            for see in sees[type(event)]:
+                see(event)
             agreement.see(event, line)
             if type(event) in PowerAudit.EVENTS:
                 power.see(event, line)
