@@ -26,7 +26,8 @@ class ServerOptions:
 
     speed: float = option(1.0, "Seconds of the run for each second of the wall clock.", "X")
     listen: str | None = option(None, "The master's address. Port 0 picks a free one.", "HOST:PORT")
-    insecure: bool = option(False, "Do without TLS, and by hand without a token. Emulated agents only.")
+    http: str | None = option(None, "Also serve Mesos's scheduler API there.", "HOST:PORT")
+    insecure: bool = option(False, "No TLS, and no token by hand or over --http. Emulated agents only.")
 
     def __post_init__(self) -> None:
         if not 1 / FASTEST <= self.speed <= FASTEST:
@@ -40,6 +41,7 @@ class LiveOptions(TelemetryOptions, HostOptions, ServerOptions):
     advertise: str | None = option(None, "This machine's name or address, as SSH hosts know it.", "HOST")
     agent_processes: int | None = option(None, "How many processes the local agents share.", "N")
     restarts: int = option(3, "How often each process is started again if it is killed.", "N")
+    outside: int = option(0, "With --http: start the clock once this many Mesos frameworks are there.", "N")
 
     def __post_init__(self) -> None:
         HostOptions.__post_init__(self)
@@ -50,6 +52,8 @@ class LiveOptions(TelemetryOptions, HostOptions, ServerOptions):
             raise InputError(EMULATED_ONLY)
         if self.agent_processes is not None and self.agent_processes < 1:
             raise InputError(f"--agent-processes: must be 1 or more, not {self.agent_processes}")
+        if self.outside < 0 or (self.outside and not self.http):
+            raise InputError("--outside: needs --http, and a count of 0 or more")
         if self.restarts < 0:
             raise InputError(f"--restarts: must be 0 or more, not {self.restarts}")
 

@@ -19,7 +19,11 @@ Settings = dict[str, list[Any]]
 MOST_RUNS = 10_000
 
 OPTIONS = {field.name: field.type for field in dataclasses.fields(Options) if field.name != "set"}
-LIVE_OPTIONS = {field.name: field.type for field in dataclasses.fields(LiveOptions)}
+LIVE_OPTIONS = {
+    field.name: field.type
+    for field in dataclasses.fields(LiveOptions)
+    if field.name not in ("http", "outside")
+}
 _TYPES: dict[str, Any] = {
     "workload": str,
     "cluster": str | None,
