@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 
 from mesowatt.atomic import replacing
-from mesowatt.launch.own_credentials import own_credentials
+from mesowatt.launch.own_credentials import own_credentials, own_folder
 from mesowatt.run_files import LIVE, LIVE_FILES
 from mesowatt_core.errors import InputError
 from mesowatt_protos.access import DEFAULT_ADDRESS, FILES, Address, Credentials
@@ -52,10 +52,13 @@ def credentials_in(run: Path, folder: str | None, insecure: bool, with_key: bool
     return Credentials() if insecure else own_credentials(with_key)
 
 
-def post_master(run: Path, address: Address, credentials: str | None, insecure: bool) -> None:
+def post_master(
+    run: Path, address: Address, credentials: str | None, insecure: bool, http: Address | None = None
+) -> None:
     """Say that this process is the run's master."""
     posted = {
         "address": str(address),
+        "http": http and str(http),
         "credentials": credentials,
         "insecure": insecure,
         "pid": os.getpid(),
@@ -81,19 +84,35 @@ def last_address(run: Path) -> Address | None:
     return Address.parse(posted["address"])
 
 
+def last_http_address(run: Path) -> Address | None:
+    """A restarted master keeps its port, even if that was picked for it."""
+    path = run / LIVE / MASTER_FILE
+    posted = json.loads(path.read_bytes()).get("http") if path.is_file() else None
+    return Address.parse(posted) if posted else None
+
+
+def credentials_folder(run: Path, folder: str | None) -> Path:
+    """Where `credentials_in` finds them."""
+    return Path(folder or run / LIVE) if folder or (run / LIVE / FILES["token"]).exists() else own_folder()
+
+
 def check_free(address: Address, run: Path | None) -> None:
     """Before a run folder is made or replaced: no master may be at work in it, nor on the port."""
     if run:
         last_address(run)
+    listen_on(address, "--listen").close()
+
+
+def listen_on(address: Address, flag: str) -> socket.socket:
     try:
         family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
-        socket.create_server((address.host, address.port), family=family).close()
+        return socket.create_server((address.host, address.port), family=family)
     except OSError as error:
         cause = (
             "the port is in use" if error.errno == errno.EADDRINUSE else "it is no address of this machine"
         )
         cause = "no permission" if isinstance(error, PermissionError) else cause
-        raise InputError(f"cannot listen on {address}: {cause}; choose another with --listen") from None
+        raise InputError(f"cannot listen on {address}: {cause}; choose another with {flag}") from None
 
 
 def clear(run: Path) -> None:

@@ -39,11 +39,26 @@ async def _serve(run: Path, plan: MasterPlan, address: Address, log: Log, superv
 
         reaper = RecordReaper(run, plan.terms, plan.options)
     write = reporting(log.write) if supervised else log.write
-    driver = MasterDriver(plan.config, run / run_folder.TRACE, write, plan.run_id, reaper)
+    http = None
+    if plan.http:
+        from mesowatt.launch.mesos import MesosFront
+
+        http = MesosFront(run, plan, plan.http)
+    driver = MasterDriver(
+        plan.config,
+        run / run_folder.TRACE,
+        write,
+        plan.run_id,
+        reaper,
+        mesos=http.setup if http else None,
+        emulated_only=bool(plan.http and plan.http.insecure),
+    )
     stop_when_asked(driver.interrupt, supervised, on_warning=driver.warn)
 
     def on_listening(bound: Address) -> None:
-        locate.post_master(run, bound, plan.credentials, plan.insecure)
+        locate.post_master(run, bound, plan.credentials, plan.insecure, http.bound if http else None)
+        if http:
+            driver.pump.alongside(http.open(driver, credentials, write))
         config = plan.config
         log.logger.info(
             "listening",
@@ -55,7 +70,11 @@ async def _serve(run: Path, plan: MasterPlan, address: Address, log: Log, superv
             send_report(Listening(str(bound)))
             driver.pump.alongside(_keep_reporting(driver))
 
-    outcome = await driver.run(address, credentials, on_listening)
+    try:
+        outcome = await driver.run(address, credentials, on_listening)
+    finally:
+        if http:
+            await http.close()
     if supervised:
         send_report(Progress(driver.status(brief=True)))
         send_report(Ended(outcome))

@@ -13,8 +13,12 @@ from mesowatt_core.errors import InputError
 from mesowatt_protos.access import FILES, Credentials
 
 
+def own_folder() -> Path:
+    return Path(os.environ.get("MESOWATT_HOME") or os.path.expanduser("~/.mesowatt"))
+
+
 def own_credentials(with_key: bool = False) -> Credentials:
-    folder = Path(os.environ.get("MESOWATT_HOME") or os.path.expanduser("~/.mesowatt"))
+    folder = own_folder()
     try:
         if not (folder.exists() and any(_checked(folder, 0o022).iterdir())):
             _make(folder)

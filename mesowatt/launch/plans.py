@@ -7,6 +7,7 @@ from types import GenericAlias
 import msgspec
 from msgspec.structs import replace
 
+from mesowatt.launch.http import HttpPlan
 from mesowatt.launch.locate import credentials_in
 from mesowatt.launch.terms import Terms
 from mesowatt.options import Options
@@ -31,6 +32,7 @@ class MasterPlan(msgspec.Struct, kw_only=True):
     insecure: bool = False
     terms: Terms | None = None  # this and the next are of a master that is started by hand
     options: Options | None = None
+    http: HttpPlan | None = None
     run_id: str = ""  # drawn when it is saved; samples carry it
 
     def __post_init__(self) -> None:

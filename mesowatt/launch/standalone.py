@@ -15,6 +15,7 @@ from mesowatt.formats import load_cluster, parse_cluster
 from mesowatt.interrupts import Interrupts
 from mesowatt.launch import locate
 from mesowatt.launch.host_options import HostOptions
+from mesowatt.launch.http import HttpPlan
 from mesowatt.launch.options import (
     EMULATED_ONLY,
     NOT_FOR_MASTER,
@@ -119,9 +120,12 @@ def _folder_for(out: Path | None, force: bool, own: MasterOptions, options: Opti
     config = master_config(options, cluster, own.frameworks)
     expected = own.agents if own.agents is not None else len(cluster.agents) if own.cluster else 1
     address = Address.parse(own.listen or DEFAULT_ADDRESS)
-    _make_if_new(own.credentials)
-    locate.credentials_for(address, own.credentials, own.insecure, with_key=True)
+    http = HttpPlan(listen=own.http, insecure=own.insecure, early=True) if own.http else None
+    _make_if_new(own.credentials, http.names() if http else [])
+    credentials = locate.credentials_for(address, own.credentials, own.insecure, with_key=True)
     locate.check_free(address, out)
+    if http:
+        http.check(address, credentials)
     plan = MasterPlan(
         config=replace(
             config,
@@ -142,6 +146,7 @@ def _folder_for(out: Path | None, force: bool, own: MasterOptions, options: Opti
         log_level=options.log_level,
         credentials=own.credentials and os.path.abspath(own.credentials),
         insecure=own.insecure,
+        http=http,
     )
     inputs = dict.fromkeys(cluster.sources, "cluster") | tariff_inputs(options)
     # What a framework chooses is recorded when it joins.
@@ -159,9 +164,9 @@ def _folder_for(out: Path | None, force: bool, own: MasterOptions, options: Opti
         yield held
 
 
-def _make_if_new(credentials: str | None) -> None:
+def _make_if_new(credentials: str | None, hosts: list[str]) -> None:
     if credentials and not any(Path(credentials, file).exists() for file in FILES.values()):
-        Credentials.make(tls=True).write(Path(credentials))
+        Credentials.make(tls=True, hosts=hosts).write(Path(credentials))
         warn(f"made credentials in {credentials}: copy token and master.crt to the other hosts", label="note")
 
 

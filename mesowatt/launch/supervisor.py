@@ -17,6 +17,7 @@ from mesowatt.logs import Log
 from mesowatt_core.errors import InputError, MesowattError
 from mesowatt_core.machine import Note
 from mesowatt_core.messages.common import Shutdown
+from mesowatt_core.messages.status import Status
 from mesowatt_protos.access import Address
 
 START_S = 180.0  # for all to reach the master
@@ -35,7 +36,9 @@ class Supervisor:
         log_level: str,
         display: Display,
         interrupts: Interrupts,
+        awaits_outsiders: bool = False,
     ) -> None:
+        self._awaits_outsiders = awaits_outsiders
         self._run, self._lock = held.folder, held.lock
         self._master = master
         self._peers: list[Child] = []
@@ -49,7 +52,7 @@ class Supervisor:
         self._log_level = log_level
         self._display = display
         self._news: Queue[News] = Queue(MOST_UNREAD)
-        self._started = self._stopping = False
+        self.started = self._stopping = False
         self._signals = interrupts
         self._warnings: list[str] = []  # for the trace, until a master has taken them
         self._outcome: Shutdown | None = None
@@ -89,7 +92,8 @@ class Supervisor:
         def settled() -> bool:
             # After a failure the other hosts have their say too, so that all bad ones are named at once.
             failed = bool(self._failures) and not any(peer.host for peer in awaited())
-            return self._started or self._over or failed
+            ours_are_there = self._awaits_outsiders and bool(self._peers) and not awaited()
+            return self.started or self._over or failed or ours_are_there
 
         if not self._wait(settled, START_S):
             late = ", ".join(map(str, awaited())) or "the master"
@@ -137,8 +141,8 @@ class Supervisor:
                 self._display.waiting(address, len(self._peers))
                 for peer in self._peers:
                     self._start(peer)
-            case Progress(status) if status.frameworks and not (self._failures or child.host):
-                self._started = True
+            case Progress(status) if _has_started(status) and not (self._failures or child.host):
+                self.started = True
                 self._display.show(status)
                 self._pass_warnings()
             case Ended() if child.host:
@@ -168,14 +172,14 @@ class Supervisor:
         if self._stopping or self._outcome:
             if child.last_words and not (child.is_agent or self._failures or self._interrupts):
                 self._failures.append(failure)  # a framework knows better than the master why it broke
-        elif self._started and child.host and child not in self._dismissed and self._plan_redial(child):
+        elif self.started and child.host and child not in self._dismissed and self._plan_redial(child):
             self._lost[child] = failure
         elif status == 0 and (child.connected or child is self._master):
             return
-        elif killed and self._started and not child.host and child.starts <= self._restarts:
+        elif killed and self.started and not child.host and child.starts <= self._restarts:
             self._display.warn(f"{failure}; starting it again")
             self._start(child)
-        elif self._started and child.is_agent and (killed or child.host):
+        elif self.started and child.is_agent and (killed or child.host):
             self._warn(f"{failure}; the run goes on without it")
         else:
             self._failures.append(failure)
@@ -222,3 +226,7 @@ class Supervisor:
 
     def _failures_as_text(self) -> str:
         return "\n".join(dict.fromkeys(map(str, self._failures)))
+
+
+def _has_started(status: Status) -> bool:
+    return status.phase == "running" or bool(status.frameworks)

@@ -3,6 +3,7 @@
 import ipaddress
 import os
 import secrets
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -77,8 +78,9 @@ class Credentials:
         return cls(**found)
 
     @classmethod
-    def make(cls, tls: bool) -> "Credentials":
-        return cls(secrets.token_urlsafe(32), *(_self_signed() if tls else ()))
+    def make(cls, tls: bool, hosts: Iterable[str] = ()) -> "Credentials":
+        """The certificate also names `hosts`, for HTTP clients, which check the name that they dialled."""
+        return cls(secrets.token_urlsafe(32), *(_self_signed(hosts) if tls else ()))
 
     def write(self, folder: Path) -> None:
         """As files that only their owner can read."""
@@ -96,7 +98,7 @@ class Credentials:
             )
 
 
-def _self_signed() -> tuple[str, str]:
+def _self_signed(hosts: Iterable[str]) -> tuple[str, str]:
     from datetime import UTC, datetime, timedelta
 
     from cryptography import x509
@@ -104,6 +106,12 @@ def _self_signed() -> tuple[str, str]:
     from cryptography.hazmat.primitives.asymmetric import ec
     from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
+    names: list[x509.GeneralName] = []
+    for host in dict.fromkeys([SERVER_NAME, *filter(str.isascii, hosts)]):
+        try:
+            names.append(x509.IPAddress(ipaddress.ip_address(host)))
+        except ValueError:
+            names.append(x509.DNSName(host))
     key = ec.generate_private_key(ec.SECP256R1())
     name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, SERVER_NAME)])
     span = timedelta(days=VALID_DAYS)  # backwards too: the date on a testbed's node may be far out
@@ -112,7 +120,7 @@ def _self_signed() -> tuple[str, str]:
         x509.CertificateBuilder(
             name, name, key.public_key(), x509.random_serial_number(), now - span, now + span
         )
-        .add_extension(x509.SubjectAlternativeName([x509.DNSName(SERVER_NAME)]), critical=False)
+        .add_extension(x509.SubjectAlternativeName(names), critical=False)
         .sign(key, hashes.SHA256())
     )
     return (

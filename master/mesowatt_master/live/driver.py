@@ -3,17 +3,18 @@
 import asyncio
 import json
 import time
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from itertools import chain, islice
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from msgspec.structs import replace
 
 from mesowatt_core.errors import InputError
 from mesowatt_core.events import Event, RunStarted, RunWarning
-from mesowatt_core.machine import LOCAL, Inbox, Interrupt, Message, Note, Step
+from mesowatt_core.machine import LOCAL, Inbox, Interrupt, Machine, Message, Note, Step
+from mesowatt_core.messages.agent import Register
 from mesowatt_core.messages.common import Refused, Shutdown
 from mesowatt_core.messages.scheduler import Subscribe
 from mesowatt_core.messages.status import Status
@@ -27,6 +28,10 @@ from mesowatt_protos import channels
 from mesowatt_protos.access import Address, Credentials
 from mesowatt_protos.clock import Clock
 from mesowatt_protos.pump import Pump
+
+if TYPE_CHECKING:
+    from mesowatt_master.mesos.records import Setup
+    from mesowatt_master.mesos.translator import Translator
 
 
 class RunFolder(Protocol):
@@ -43,7 +48,10 @@ class RunFolder(Protocol):
 
 
 class MasterDriver:
-    """Continues the trace if it has begun. The config has its speed, and timeouts in wall time."""
+    """Continues the trace if it has begun. The config has its speed, and timeouts in wall time.
+
+    With `mesos`, the master stands behind a translator, which a `MesosServer` can then serve.
+    """
 
     def __init__(
         self,
@@ -52,14 +60,26 @@ class MasterDriver:
         log: Callable[[list[Note]], None],
         run_id: str = "",
         folder: RunFolder | None = None,
+        mesos: "Setup | None" = None,
+        emulated_only: bool = False,
     ) -> None:
+        self._emulated_only = emulated_only
         self._folder = folder
         self._run_id = run_id
         self._warnings: list[str] = []
         speed = config.speed or 1.0
         journal = read_journal(trace) if trace.exists() else iter(())
         first = list(islice(journal, 1))
-        self._master = Master(_in_run_time(config, speed), chain(first, journal))
+        config, journal = _in_run_time(config, speed), chain(first, journal)
+        self.translator: Translator | None = None
+        self.to_stream: Callable[[str, Sequence[Message]], None] | None = None  # of the Mesos API
+        if mesos:
+            from mesowatt_master.mesos import translator
+
+            self.translator = translator.Translator(config, mesos, journal)
+        self._master = self.translator.master if self.translator else Master(config, journal)
+        self._machine: Machine = self.translator or self._master
+        self._last_line_t = 0.0
         self._clock = Clock(speed)
         self.started = asyncio.Event()
         if first and isinstance(first[0], RunStarted) and first[0].wall_start:
@@ -99,6 +119,16 @@ class MasterDriver:
         self._warnings.append(message)
         self.pump.feed(LOCAL, [])
 
+    @contextmanager
+    def calling(self) -> Iterator[int]:
+        """Gives the time for a call of the translator. By its end, what came of that is in the trace."""
+        if not self._clock.started:
+            self._master.config.wall_start = time.time()
+        try:
+            yield self._clock.now_us()
+        finally:
+            self.pump.step()
+
     def status(self, brief: bool = False) -> Status:
         status = self._master.status(brief)
         if not self._master.outcome:
@@ -108,12 +138,15 @@ class MasterDriver:
     def step(self, now_us: int, inbox: Inbox = ()) -> Step:
         if self._clock.started:
             warnings, self._warnings = self._warnings, []
-            lines = [RunWarning(self._master.now_us / SECOND_US, message) for message in warnings]
-            step = self._master.step(now_us, inbox)
+            t = max(
+                self._master.now_us / SECOND_US, self._last_line_t
+            )  # the translator writes between its steps
+            lines = [RunWarning(t, message) for message in warnings]
+            step = self._machine.step(now_us, inbox)
             step.events[:0] = lines
             return step
         self._master.config.wall_start = time.time()
-        return self._master.step(0, inbox)
+        return self._machine.step(0, inbox)
 
     def _terms(self) -> bytes:
         seed = self._master.seed
@@ -121,24 +154,35 @@ class MasterDriver:
 
     def _feed(self, peer: str, messages: Sequence[Message]) -> None:
         for message in messages:
+            if self._emulated_only and isinstance(message, Register) and message.executor != "emulated":
+                self._refuse(
+                    peer, "agent", "the master's Mesos API is --insecure, so it takes only emulated agents"
+                )
+                return
             if isinstance(message, Subscribe) and message.record and self._folder:
                 try:
                     self._folder.receive(message, self._master.started)
                 except InputError as error:
-                    self._peers.send(peer, [Refused(str(error))])
-                    self._log([Note("warning", "framework refused", {"reason": str(error)})])
+                    self._refuse(peer, "framework", str(error))
                     return
                 message.record = ""
         self.pump.feed(peer, messages)
 
+    def _refuse(self, peer: str, kind: str, reason: str) -> None:
+        self._peers.send(peer, [Refused(reason)])
+        self._log([Note("warning", f"{kind} refused", {"reason": reason})])
+
     def _perform(self, step: Step) -> None:
         if step.events:
+            self._last_line_t = step.events[-1].t
             self._trace.write(self._folder.complete(step.events) if self._folder else step.events)
             self._trace.flush()
         if self._master.started and not self._clock.started:
             self._start_clock(0)
         for peer, messages in step.messages.items():
             self._peers.send(peer, messages)
+            if self.to_stream:
+                self.to_stream(peer, messages)
         if step.notes:
             self._log(step.plain_notes())
         if self._master.outcome:
