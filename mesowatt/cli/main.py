@@ -16,6 +16,7 @@ from mesowatt_core.version import VERSION
 COMMANDS = {
     "demo": "demo",
     "run": "run",
+    "serve": "serve",
     "simulate": "simulate",
     "compare": "compare",
     "analyze": "results",
