@@ -53,6 +53,10 @@ class CompletedJobs:
             self._finished[stem] = bits | bit
             self._times[stem].fromlist([bit.bit_length() - 1, end.launched_us, end.ended_us])
         else:
+            if not end.attempt:  # it is unplaced, and must not seem to have run since second 0
+                end.launched_us = end.ended_us
+            elif last := self._others.get(end.job):  # its framework gave it up when that attempt ended
+                end.launched_us, end.ended_us = last.launched_us, last.ended_us
             self._others[end.job] = end
 
     def saved(self, job: str) -> Saved:

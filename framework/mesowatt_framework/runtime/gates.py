@@ -11,7 +11,7 @@ from numbers import Real
 from typing import Any
 
 from mesowatt_core.errors import PolicyError
-from mesowatt_core.messages.scheduler import Released
+from mesowatt_core.messages.scheduler import Released, WaitReason
 from mesowatt_framework.api.errors import where_defined
 from mesowatt_framework.api.gate import Gate
 from mesowatt_framework.api.view import View
@@ -158,6 +158,10 @@ class Gatekeeper:
             table.release(entry)
         elif fresh:
             table.arrived.append(entry)
+            if entry.job.submit_us < table.taken_over_us == self._view.now_us:
+                # The trace may still have the reason for which the earlier process held it.
+                table.reasons.told.setdefault(entry, WaitReason(entry.job.name, "policy"))
+                table.reasons.changed.setdefault(entry, None)
 
     def _dependency(self, entry: Entry) -> Reason | None:
         table, dependencies = self._table, self._table.dependencies

@@ -32,6 +32,7 @@ from mesowatt_framework.state.queue import Entry, Queue
 from mesowatt_framework.state.reasons import Reason, Reasons
 
 _LIVE = (STAGING, RUNNING, State.UNREACHABLE)
+_REQUEUED = (State.PREEMPTED, State.LOST, State.DROPPED)
 
 
 class Keeper(Protocol):
@@ -62,6 +63,8 @@ class JobTable:
         self.ended: list[RunningJob] = []
         self.unsent: FrameworkReport | None = None
         self._framework, self._escaped_framework = framework, escape(framework)
+        self.taken_over_us = 0  # when this process took over from an earlier one
+        self._subscribed = False
         self._retries = retries
         self._to_come = self.queue.by_arrival[::-1]
         self.next_arrival_us = self._to_come[-1].job.submit_us if self._to_come else None
@@ -195,10 +198,15 @@ class JobTable:
             {entry.job.name: entry for entry in self.queue.entries} if told.jobs or told.unplaced else {}
         )
         names = [name for unplaced in told.unplaced for name in unplaced.jobs]
-        claimed = self._claim(names + [update.job for update in told.jobs], by_name)
+        # A policy has already seen the end of an attempt whose job waits again, and must not count it twice.
+        news = [u for u in told.jobs if u.state not in _REQUEUED or self._attempts.get(u.job) != u.attempt]
+        claimed = self._claim(names + [update.job for update in news], by_name)
+        if claimed and not self._subscribed:
+            self.taken_over_us = now_us
+        self._subscribed = True
         self._regroup()
         live = {job.job: job for job in told.live}
-        for update in told.jobs:
+        for update in news:
             if entry := claimed.get(update.job):
                 self._attempts.pop(update.job, None)
                 found = live.get(update.job)
