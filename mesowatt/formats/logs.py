@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
 from itertools import pairwise, product
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ _LINES_KEPT = 5
 _WIDTH_KINDS = ((1, "1 cpu"), (8, "2-8 cpus"), (64, "9-64 cpus"), (512, "65-512 cpus"))
 
 
+@lru_cache(maxsize=1024)
 def width_kind(cpus: float) -> str:
     """A kind for a job whose log offers nothing better."""
     for most, kind in _WIDTH_KINDS:

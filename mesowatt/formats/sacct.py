@@ -61,17 +61,14 @@ def read_workload(source: Source) -> Workload:
     if not any_job and any(table):
         raise source.error("no jobs: every JobID has a dot, which marks a step")
     _join_records(log, unended)
-    if clipped := sorted({name for job in log.records.values() for name in _owners(job) if name[-1:] == "+"}):
+    owners = {(job.user, job.account, job.qos) for job in log.records.values()}
+    if clipped := sorted({name for owner in owners for name in owner if name.endswith("+")}):
         log.notes.append(
             f"users, accounts or QOS whose names are clipped, such as {clipped[0]!r}, so that several may count "
             f"as one: {len(clipped):,}; export with --parsable2"
         )
     counts_hosts = bool(table.columns.keys() & {"NNodes", "AllocTRES", "NodeList", "ReqTRES", "ReqNodes"})
     return log.dated_workload(counts_hosts)
-
-
-def _owners(job: Accounted) -> tuple[str, str, str]:
-    return job.user, job.account, job.qos
 
 
 def _join_records(log: AccountingLog, unended: set[str]) -> None:

@@ -18,6 +18,9 @@ def by_job(records: Sequence[Accounted], unended: set[str]) -> Iterator[tuple[in
     for position, record in enumerate(records):
         positions[record.name].append(position)
     for name, own in positions.items():
+        if len(own) == 1 and records[own[0]].state not in ("RESIZING", "PREEMPTED"):  # as most are
+            yield own[0], records[own[0]]
+            continue
         if name.endswith("+"):  # clipped, so it may stand for several jobs
             yield from ((position, records[position]) for position in own)
             continue

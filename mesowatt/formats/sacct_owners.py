@@ -22,35 +22,44 @@ _FLAGS = ("--nice", "--requeue", "--no-requeue", "--exclusive", "--parsable", "-
 _WORD = re.compile(r"""(?:"[^"]*+"|'[^']*+'|\S)++""")
 _FROM_NOW = re.compile(r"now\+(\d{1,9})(|second|minute|hour|day|week)s?", re.IGNORECASE)
 _SECONDS_PER = {"": 1, "second": 1, "minute": 60, "hour": 3600, "day": 86_400, "week": 604_800}
+_NICE = re.compile(r"-?\d{1,10}")
 _USUAL_NICE = "100"  # of a bare --nice
 
 
 def with_owner(job: Accounted, row: Row) -> Accounted:
-    labels = {label: intern(cell) for column, label in _LABELS.items() if (cell := row.text(column))}
-    if labels.get("wckey", "").startswith("*"):  # the mark of a default
-        labels["wckey"] = labels["wckey"][1:]
-    if job.state not in ("", "COMPLETED"):
+    has = row.table.columns
+    labels = {label: intern(row.text(column)) for column, label in _LABELS.items() if column in has}
+    if "wckey" in labels:
+        labels["wckey"] = labels["wckey"].removeprefix("*")  # the mark of a default
+    if job.state != "COMPLETED":
         labels["state"] = job.state
     if job.held_s:
         labels["held"] = f"{job.held_s:.15g}"
-    options = _options(row.text("SubmitLine"))
-    if "--nice" in options:
-        labels["nice"] = options["--nice"] or _USUAL_NICE
-    if not re.fullmatch(r"-?\d{1,10}", labels.get("nice", "0")):
+    deadline_s = None
+    if "SubmitLine" in has and (options := _options(row.text("SubmitLine"))):
+        if "--nice" in options:
+            labels["nice"] = options["--nice"] or _USUAL_NICE
+        if "--no-requeue" in options or "--requeue" in options:
+            labels["requeue"] = "no" if "--no-requeue" in options else "yes"
+        if "--deadline" in options:
+            deadline_s = _deadline_s(row, options["--deadline"])
+    if "nice" in labels and not _NICE.fullmatch(labels["nice"]):
         del labels["nice"]
-    if "--no-requeue" in options or "--requeue" in options:
-        labels["requeue"] = "no" if "--no-requeue" in options else "yes"
-    priority = 0.0
-    with suppress(v.Invalid):  # no job is lost for a cell that few policies read
-        priority = v.number(row.number("Priority") or 0)
     return job._replace(
         user=intern(row.text("User")),
         account=intern(row.text("Account")),
         qos=intern(row.text("QOS")),
-        priority=priority,
-        labels=tuple(item for item in labels.items() if item[1]),
-        deadline_s=_deadline_s(row, options["--deadline"]) if options.get("--deadline") else None,
+        priority=_priority(row) if "Priority" in has else 0,
+        labels=tuple([item for item in labels.items() if item[1]]),
+        deadline_s=deadline_s,
     )
+
+
+def _priority(row: Row) -> float:
+    try:
+        return v.number(row.number("Priority") or 0)
+    except v.Invalid:
+        return 0  # no job is lost for a cell that few policies read
 
 
 def _options(command: str) -> dict[str, str]:

@@ -39,25 +39,30 @@ class _Record(NamedTuple):
 def read_workload(source: Source) -> Workload:
     header: dict[str, int] = {}
     records: list[_Record | int] = []  # or the number of a line that is none
+    has_parts = has_parents = False
     for number, line in enumerate(source.lines(), 1):
         fields = line.split()
         if not fields:
             continue
         record = None if fields[0][0] in ";#" else _read_record(fields, number)
-        if not (record or records) and (parted := _PARTED.match(line.strip())):
+        if record:
+            records.append(record)
+            has_parts, has_parents = has_parts or record.is_part, has_parents or bool(record.parent)
+            continue
+        if not records and (parted := _PARTED.match(line.strip())):
             raise source.error(
                 f"an SWF record is 18 numbers separated by spaces, not by {parted[1]!r}", number
             )
-        if fields[0][0] in ";#" or not (record or records or fields[0].isdecimal()):
+        if fields[0][0] in ";#" or not (records or fields[0].isdecimal()):
             if not records and (found := _HEADER.match(line.strip())):
                 header.setdefault(found[1].lower(), int(re.sub("[, ]", "", found[2])))
         else:
-            records.append(record or number)
+            records.append(number)
     processors = header.get("maxprocs") or header.get("maxnodes") or 0
     log = Log(source)
-    records = _whole_jobs(records)
-    chained = [each for each in records if not isinstance(each, int)]
-    parents = _find_parents(chained) if any(each.parent for each in chained) else {}
+    records = _whole_jobs(records) if has_parts else records
+    chained = [each for each in records if not isinstance(each, int)] if has_parents else []
+    parents = _find_parents(chained)
     places: dict[int, int] = {}  # among the jobs, by line
     for each in records:
         if isinstance(each, int):
@@ -132,8 +137,6 @@ def _linked(
 
 def _whole_jobs(records: list[_Record | int]) -> list[_Record | int]:
     """A job's parts add nothing to its own line. Where it has none, they add up to it."""
-    if not any(isinstance(record, _Record) and record.is_part for record in records):
-        return records
     whole = {record.name for record in records if isinstance(record, _Record) and not record.is_part}
     jobs: list[_Record | int] = []
     first_parts: dict[str, tuple[int, _Record]] = {}
@@ -203,7 +206,9 @@ def _read_record(fields: list[str], line: int) -> _Record | None:
     parent, think = ("", 0.0) if fields[16] == "-1" else _read_precedence(fields[16], fields[17])
     is_part = fields[10].removesuffix(".0") in _PARTS
     owner = _owner(fields[11], fields[12], fields[14])
-    return _Record(line, fields[0], submit, wait, run, width, limit, memory_kb, is_part, owner, parent, think)
+    return _Record._make(
+        (line, fields[0], submit, wait, run, width, limit, memory_kb, is_part, owner, parent, think)
+    )
 
 
 def _read_precedence(parent: str, think: str) -> tuple[str, float]:
