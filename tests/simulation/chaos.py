@@ -73,7 +73,7 @@ def random_experiment(random):
 class Chaos:
     def __init__(self, seed):
         self.random = random = Random(seed)
-        self.experiment = random_experiment(random)
+        self.experiment = self.make_experiment(random)
         self.lines = []
         self.simulation = Simulation(
             self.experiment, lambda new: self.lines.extend(map(msgspec.json.encode, new))
@@ -97,6 +97,9 @@ class Chaos:
         for _ in range(apart.choice([0, 1, 4])):
             from_us, until_us = sorted(apart.sample(range(1, STARTS_WORK_BY_US), 2))
             self.kernel.at(from_us, partial(self.break_starts, apart.choice(self.clients), until_us))
+
+    def make_experiment(self, random):
+        return random_experiment(random)
 
     def run(self):
         while not self.simulation.outcome:
@@ -210,16 +213,19 @@ class Chaos:
             job.count for plan in self.experiment.frameworks for job in plan.workload.jobs
         )
         ended = only(trace, events.JobEnded)
-        assert {line.state for line in ended} <= {"finished"}
         assert len({(line.framework, line.job) for line in ended}) == len(ended), "a job finished twice"
         unplaced = only(trace, events.JobsUnplaced)
         assert len(ended) + sum(line.count for line in unplaced) == submitted
-        for line in unplaced:
-            assert "unreachable" not in line.reason, line
-            assert "nothing more will become free" not in line.reason, line
+        self.check_fates(trace)
         with tempfile.TemporaryDirectory() as folder:
             Path(folder, "trace.jsonl").write_bytes(b"\n".join([*self.lines, b""]))
             Run(folder).check()
+
+    def check_fates(self, trace):
+        assert {line.state for line in only(trace, events.JobEnded)} <= {"finished"}
+        for line in only(trace, events.JobsUnplaced):
+            assert "unreachable" not in line.reason, line
+            assert "nothing more will become free" not in line.reason, line
 
 
 class DyingMaster:
@@ -239,11 +245,11 @@ class DyingMaster:
         return Step(events=lines[: self.chaos.random.randint(0, len(lines))])
 
 
-def main(first, last):
+def main(first, last, kind=Chaos):
     failed, struck = [], Counter()
     for seed in range(first, last + 1):
         try:
-            struck += Chaos(seed).run().struck
+            struck += kind(seed).run().struck
         except Exception as error:
             if first == last:
                 raise
