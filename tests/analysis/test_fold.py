@@ -9,6 +9,7 @@ import mesowatt
 from mesowatt import InputError, Run
 from mesowatt.analysis.fold import Fold, power, tally
 from mesowatt_core import events
+from tests.simulation.centre_chaos import CentreChaos
 from tests.simulation.chaos import Chaos
 from tests.simulation.digests import CASES, trace_of
 from tests.support import DATA
@@ -94,6 +95,13 @@ def test_the_views_agree_on_every_digest_case(name, tmp_path):
 @pytest.mark.parametrize("seed", range(6))
 def test_the_views_agree_under_chaos_wherever_the_trace_stops(seed, share, tmp_path):
     lines = Chaos(seed).run().lines
+    agrees_with_the_views(stored(tmp_path, b"\n".join([*lines[: int(share * len(lines))], b""])))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_views_agree_on_owners_dependencies_and_victims_under_chaos(seed, tmp_path):
+    lines = CentreChaos(seed).run().lines
+    share = 0.6 if seed % 2 else 1
     agrees_with_the_views(stored(tmp_path, b"\n".join([*lines[: int(share * len(lines))], b""])))
 
 

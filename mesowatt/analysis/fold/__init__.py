@@ -98,6 +98,8 @@ class Fold:
             **self._losses.figures(power["energy_j"] is not None),
             **owner_figures(jobs.owners),
         }
+        if facts.imported:
+            summary |= dict.fromkeys(("lost_cpu_seconds", "lost_energy_j", "preemptions"))
         summary = {name: significant(value) for name, value in summary.items()}
         summary["warnings"] = [*remarks, *self._caveats.about(summary, everything, span)]
         return summary
