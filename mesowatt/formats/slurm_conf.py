@@ -1,4 +1,4 @@
-"""The nodes and partitions of a slurm.conf."""
+"""The nodes and partitions of a slurm.conf, and its settings for the policy `slurm`."""
 
 import math
 import re
@@ -11,7 +11,7 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from mesowatt.formats import limits
+from mesowatt.formats import limits, slurm_settings
 from mesowatt.formats import values as v
 from mesowatt.formats.files import Source
 from mesowatt.formats.slurm_select import Selection
@@ -84,6 +84,7 @@ class Config:
         self.nodes: dict[str, AgentSpec] = {}
         self.future: set[str] = set()
         self.reset: list[str] = []  # nodes whose CPUs value Slurm would not heed
+        self.down: list[str] = []  # host lists
         self.included: list[str] = []
         self.settings: Pairs = {}
         self.listed_in: dict[str, tuple[str, ...]] = {}  # partitions that a node names itself
@@ -128,7 +129,9 @@ class Config:
             self._partitions.append((place, self._defaults[key] | pairs))
         elif key == "nodeset":
             self._node_sets[pairs[key]] = pairs
-        elif key not in ("downnodes", "frontendname"):
+        elif key == "downnodes":
+            self.down.append(pairs[key])
+        elif key != "frontendname":
             self.settings |= pairs
 
     def cluster(self, source: Source, if_no_select_type: str) -> Cluster:
@@ -169,7 +172,11 @@ class Config:
             notes.append(
                 f"OverSubscribe=FORCE is not modelled, so no two jobs share a CPU in: {', '.join(shared)}"
             )
-        return Cluster(agents=tuple(specs), sources=tuple(self.included), notes=tuple(notes))
+        settings = slurm_settings.kept(
+            self.settings | ({"downnodes": ",".join(self.down)} if self.down else {}),
+            ({"state": "UP"} | pairs for _, pairs in self._partitions),
+        )
+        return Cluster(agents=tuple(specs), slurm=settings, sources=tuple(self.included), notes=tuple(notes))
 
     def add_nodes(self, pairs: Pairs) -> None:
         node = _read_node(pairs)
@@ -184,6 +191,8 @@ class Config:
             self.reset += names
         if pairs.get("state", "").upper() == "FUTURE":
             self.future.update(names)
+        elif pairs.get("state", "").upper() in ("DOWN", "DRAIN", "FAIL", "FAILING"):
+            self.down.append(pairs["nodename"])
 
     def _partitions_by_node(self) -> dict[str, tuple[str, ...]]:
         member_of: dict[str, tuple[str, ...]] = dict.fromkeys(self.nodes, ()) | self.listed_in
@@ -268,6 +277,11 @@ def _read_node(pairs: Pairs) -> _Node:
     with v.within("Gres"):
         gpus, models, other = _read_gres(pairs.get("gres", ""))
     features = pairs.get("features") or pairs.get("feature")
+    weight = (
+        2**32
+        if pairs.get("weight", "").upper() in ("INFINITE", "UNLIMITED")
+        else _count(pairs, "Weight", 1, 0)
+    )
     spec = AgentSpec(
         name="",
         cpus=v.amount(cpus),
@@ -275,12 +289,8 @@ def _read_node(pairs: Pairs) -> _Node:
         gpus=gpus,
         gpu_model="+".join(models),
         other=scalars(other),
-        attributes={"features": features} if features else {},
-    )
-    weight = (
-        2**32
-        if pairs.get("weight", "").upper() in ("INFINITE", "UNLIMITED")
-        else _count(pairs, "Weight", 1, 0)
+        attributes=({"features": features} if features else {})
+        | ({"weight": str(weight)} if weight != 1 else {}),
     )
     return _Node(spec, threads, sockets, weight)
 

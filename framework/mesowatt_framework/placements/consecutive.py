@@ -1,0 +1,75 @@
+"""Slurm's choice of nodes. It works on masks: integers with a bit for each `Host.index`."""
+
+import re
+from bisect import bisect_left
+from collections.abc import Iterable
+
+from mesowatt_core.jobs import JobSpec
+from mesowatt_framework.api.policy import Placement
+from mesowatt_framework.api.registry import register
+from mesowatt_framework.api.view import View
+from mesowatt_framework.state.host import Host
+
+_RUN = re.compile("1+")
+
+
+@register("consecutive")
+class Consecutive(Placement):
+    """Slurm's: the shortest run of neighbouring agents that is enough, or else the longest runs."""
+
+    exhaustive = True
+
+    def rank(self, job: JobSpec, view: View) -> Iterable[Host]:
+        rooms = {host: room for host in view.pool.candidates(job) if (room := host.room(job))}
+        if not rooms:
+            return ()
+        mask = sum(1 << host.index for host in rooms)
+        best = choose(mask, -(-job.units // max(rooms.values())), by_weight(rooms))
+        return sorted(rooms, key=lambda host: not best >> host.index & 1)
+
+
+def by_weight(hosts: Iterable[Host]) -> list[int]:
+    """The hosts of each Weight, lightest first."""
+    masks: dict[int, int] = {}
+    for host in hosts:
+        text = host.spec.attributes.get("weight", "")
+        weight = int(text) if text.isdecimal() and len(text) < 19 else 1
+        masks[weight] = masks.get(weight, 0) | 1 << host.index
+    return [masks[weight] for weight in sorted(masks)]
+
+
+def choose(mask: int, count: int, weights: list[int]) -> int:
+    """That many of the nodes, or all if there are no more."""
+    chosen = 0
+    for level in weights:
+        level &= mask
+        if level.bit_count() > count:
+            return chosen | _in_runs(level, count)
+        chosen, count = chosen | level, count - level.bit_count()
+        if not count:
+            break
+    return chosen
+
+
+def _in_runs(mask: int, count: int) -> int:
+    # Searching text is several times as fast as shifting a long integer.
+    text = f" {mask:b} ".replace("0", " ")
+    lengths = sorted(map(len, text.split()))
+    chosen, last, before = 0, 0, 0
+    while count:
+        length = lengths.pop(min(bisect_left(lengths, count), len(lengths) - 1))
+        # The first node is the last digit. Of equal runs the earliest is taken.
+        before = text.rfind(f" {'1' * length} ", 0, before + 1 if length == last else None)
+        taken, last = min(length, count), length
+        chosen |= ((1 << taken) - 1) << (len(text) - 2 - before - length)
+        count -= taken
+    return chosen
+
+
+def hosts_in(mask: int, by_index: list[Host]) -> list[Host]:
+    if mask.bit_count() == 1:
+        return [by_index[mask.bit_length() - 1]]
+    hosts: list[Host] = []
+    for run in _RUN.finditer(f"{mask:b}"[::-1]):
+        hosts += by_index[run.start() : run.end()]
+    return hosts
