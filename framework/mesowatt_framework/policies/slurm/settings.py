@@ -34,6 +34,8 @@ class Partition:
         self.preempt_mode = preempt_mode(values, settings.preempt_mode)
         self.grace_us = values.time_us("gracetime", 0, SECOND_US)
         self.overtime_us = values.time_us("overtimelimit", settings.overtime_us)
+        if not (pairs.keys() & {"state", "overtimelimit"} or settings.values.text("overtimelimit")):
+            self.overtime_us = inf  # no slurm.conf has it, so an estimate is no more than that
         self.max_time_us = values.time_us("maxtime", inf)
         self.min_nodes, self.max_nodes = values.number("minnodes", 0), values.limit("maxnodes")
         self.qos = values.text("qos")
