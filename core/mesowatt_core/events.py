@@ -10,6 +10,7 @@ from typing import Any
 from msgspec import Struct
 
 ZERO = 0.0  # msgspec leaves a field out only if it is the very object that is its default
+_USUAL_EXPONENT = 2.0
 
 Ranges = list[tuple[int, int]]
 """Numbers in some order, each stretch that counts up by one given by its first and last."""
@@ -356,6 +357,9 @@ class JobsSubmitted(Event, tag="jobs_submitted"):
     after: dict[str, str] = {}  # the entries that must end first, and how: ok, notok or any
     think_time: float = ZERO
     checkpoint: float | None = None
+    exponent: float = _USUAL_EXPONENT  # these three say what can slow it
+    burst: float | None = None
+    contends: bool = False
 
 
 class JobsReleased(Event, tag="jobs_released"):

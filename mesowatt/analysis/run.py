@@ -83,6 +83,18 @@ class Run:
         """All rows of a view, such as `tasks`."""
         return self._database.rows(f"FROM {self._database.view_named(view)}")
 
+    def why(self, job: str) -> dict[str, Any]:
+        """What `mesowatt why --json` prints: the reasons for the job's wait, where it ran and what slowed it."""
+        from mesowatt.analysis.why.job import explain_job
+
+        return explain_job(self._database, str(job))
+
+    def diff(self, other: "Run", most: int = 5) -> dict[str, Any]:
+        """What `mesowatt diff --json` prints, with this run as A."""
+        from mesowatt.analysis.diff import diff
+
+        return diff(self._database, other._database, most)
+
     def check(self) -> None:
         """Audit the trace. Raises a MesowattError that names the first broken invariant."""
         from mesowatt.analysis.audit import audit, check_summary

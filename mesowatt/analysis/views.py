@@ -8,6 +8,7 @@ from pathlib import Path
 from mesowatt.analysis import colocation, costs, gpus, rates, slots
 from mesowatt.analysis.database import Computed, Database, Sql
 from mesowatt.analysis.trace import EVENTS
+from mesowatt.analysis.why import waits
 
 _HEADING = re.compile(r"^-- (table|view) (\w+): (.*)\n", re.MULTILINE)
 
@@ -40,6 +41,10 @@ def catalogue() -> dict[str, Sql | Computed]:
             "GPU allocation, fragmentation and power after each arrival", gpus.Sample, gpus.packing
         ),
         "_rates": Computed("what a joule comes to, for each figure", rates.Step, rates.steps),
+        "wait_reasons": Computed(
+            "each stretch of each job's wait, with its reason", waits.ReasonRow, waits.wait_reasons
+        ),
+        "wait_totals": Computed("those reasons, summed over the run", waits.TotalRow, waits.wait_totals),
         "slots": Computed("each task's runs of adjacent cores and GPUs", slots.Slot, slots.slots),
         "events": Sql(
             "every line of the trace, with a column for every field", "view", f"{union} ORDER BY t"

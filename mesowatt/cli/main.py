@@ -21,6 +21,8 @@ COMMANDS = {
     "compare": "compare",
     "analyze": "results",
     "check": "results",
+    "why": "questions",
+    "diff": "questions",
     "report": "report",
     "export": "results",
     "query": "results",

@@ -140,6 +140,10 @@ def submitted_line(t: float, framework: str, job: JobSpec) -> events.JobsSubmitt
         line.labels, line.priority, line.after = job.labels, job.priority or events.ZERO, job.after
         line.deadline, line.checkpoint = _seconds(job.deadline_us), _seconds(job.checkpoint_us)
         line.think_time = job.think_us / SECOND_US or events.ZERO
+    if job.exponent != line.exponent:
+        line.exponent = job.exponent
+    if job.contention or job.contention_by_kind or job.burst is not None:
+        line.burst, line.contends = job.burst, bool(job.contention or job.contention_by_kind)
     return _with_parts(line, job) if job.parts else line
 
 

@@ -1,0 +1,1 @@
+"""Why jobs waited, and what slowed them, from a stored trace."""
