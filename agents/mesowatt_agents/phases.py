@@ -30,6 +30,7 @@ class Phases(Timed):
         self._busy: int | None = like._busy if like else self._peak_busy()
 
     def next(self, unsettled: dict[Node, None]) -> None:
+        self.due_us = None
         self._index += 1
         phase = self.running.task.phases[self._index]
         self._left_us -= phase.duration_us

@@ -454,6 +454,8 @@ class TaskLaunched(Event, tag="task_launched"):
     shape: int | None = None
     label: str = ""  # the policy's own, such as a planner's set
     due: float | None = None  # live: when it would have been launched, if messages and decisions took no time
+    phases: int = 0  # how many it has; `demand` is then their mean, by which its energy is reckoned
+    peak: float | None = None  # the demand of its highest phase; None if the agent's model decides
 
 
 class TaskStarted(Event, tag="task_started"):
@@ -582,6 +584,8 @@ class TaskRun(Struct, omit_defaults=True, gc=False):
     gpu_shares: tuple[float, ...] = ()
     resources: dict[str, float] = {}
     cores: tuple[int, ...] = ()
+    phases: int = 0
+    peak: float | None = None
 
 
 class TasksLaunched(Event, tag="tasks_launched"):

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from msgspec.structs import replace
 
 from mesowatt_core.cluster import AgentSpec, DevicePower
+from mesowatt_core.jobs import Phase
 from mesowatt_core.resources import NOTHING, Resources, minus, plus
 from mesowatt_core.units import MILLI
 
@@ -48,6 +49,18 @@ def demand_of(agent: AgentSpec, held: Resources) -> int:
     if agent.power_curve:
         return _curve_demand(agent.power_curve, held.cpus, agent.cpus)
     return (agent.watts or 0) * held.cpus // agent.cpus
+
+
+def mean_demand(agent: AgentSpec, held: Resources, phases: Sequence[Phase]) -> float:
+    """Over a task's work. Curves and sockets do not add up by task, so busy CPUs count as on a straight line."""
+    per_gpu = table.gpu_max_watts - table.gpu_idle_watts if (table := agent.device_power) else 0
+    for_gpus = sum(held.gpus) * per_gpu / MILLI
+    for_cpus = ((agent.watts or 0) - agent.gpus * per_gpu) * held.cpus / agent.cpus if held.cpus else 0
+    used = 0.0
+    for phase in phases:
+        use = 1.0 if phase.cpu_use is None else phase.cpu_use
+        used += phase.duration_us * (for_gpus + for_cpus * use if phase.watts is None else phase.watts)
+    return used and used / sum([phase.duration_us for phase in phases])
 
 
 def supplied(demand: int, limit: int) -> int:

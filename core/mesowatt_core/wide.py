@@ -69,7 +69,7 @@ def launches_in(line: events.TasksLaunched, hosts: Sequence[str]) -> Iterator[ev
                 line.t, later_task_id(line.task, part), line.job, line.kind, line.framework, hosts[number],
                 line.submit, run.cpus, run.mem, [], 0, run.duration, run.watts or events.ZERO, run.demand,
                 run.units, line.attempt, part, line.parts, run.gpu_shares, run.resources, run.cores,
-                line.shape, line.label, line.due,
+                line.shape, line.label, line.due, run.phases, run.peak,
             )  # fmt: skip
             part += 1
 

@@ -100,6 +100,8 @@ class Dispatcher:
         if (start_us := max(ready_us, not_before_us)) > self._master.now_us:
             self._progress.expect_start(attempt, start_us)
         if launch.checkpoint_us is not None or launch.contention_by_kind:
+            if (link := attempt.agents[0].link) and link.executor != "emulated":
+                self._progress.real.add(attempt.agents[0].name)
             for command in by_link.values():
                 command.tracked |= launch.checkpoint_us is not None
                 command.kept_us = attempt.framework.completed.saved(launch.job).kept_us

@@ -281,7 +281,8 @@ class Jobs:
         at_us, preemption = micros(line.at), attempt.preemption
         if line.state == LOST:
             at_us = min(self.progress.heard_until_us(attempt.agents[part]) for part in parts)
-        elif preemption and line.exit_status is not None:  # a real command's grace is for saving its work
+        # A real command's grace is for saving its work, and a lost task may have been killed unheard.
+        if preemption and (line.state == LOST or line.exit_status is not None):
             at_us = min(at_us, preemption.at_us)
         self.progress.note_stop(attempt, at_us)
         # One of a victim's several commands may fail because another was killed first.

@@ -25,6 +25,7 @@ WHOLE = -1  # in place of a part's number: all the tasks of a gang
 class ProgressTracker:
     def __init__(self, master: MasterState) -> None:
         self.changed: dict[Attempt, None] = {}  # those whose framework must be told in this step
+        self.real: set[str] = set()  # agents that run commands, which may outlast their durations
         self._master = master
 
     def expect_start(self, attempt: Attempt, at_us: int | None) -> None:
@@ -98,7 +99,7 @@ class ProgressTracker:
         work_us = self._work_us(attempt, longest_us)
         kept_us = work_us - work_us % every_us if every_us else work_us
         done = attempt.framework.completed.saved(attempt.launch.job).done
-        if kept_us and longest_us != FOREVER_US:  # a real command may outlast its duration
+        if kept_us and longest_us != FOREVER_US:
             done = 1.0 if kept_us >= longest_us else done + (1 - done) * kept_us / longest_us
         line.work, line.kept = work_us / SECOND_US, kept_us / SECOND_US or events.ZERO
         line.done = done or events.ZERO
@@ -114,6 +115,8 @@ class ProgressTracker:
                 self.note_stop(attempt, record.agent.last_heard_us)
         until_us = attempt.stopped_us or 0
         work: float = until_us - started_us
+        if attempt.agents[0].name not in self.real:  # it may have finished unheard
+            work = min(work, longest_us)
         for part, changes in (attempt.speeds or {}).items():
             duration_us = longest_us if part == WHOLE else attempt.task(part).duration_us
             last = next((each for each in reversed(changes) if each.since_us <= until_us), None)

@@ -4,6 +4,7 @@ from statistics import fmean, stdev
 
 import pytest
 
+from mesowatt.analysis.fold import Fold
 from mesowatt_core import events
 from mesowatt_core.progress import run_time_factor
 from tests.simulation.test_progress import agent, job, urgent
@@ -44,7 +45,8 @@ def test_a_job_may_mix_watts_and_cpu_use():
     jobs = [phased("x") | {"phases": [{"duration": 5, "watts": 10}, {"duration": 5, "cpu_use": 0.8}]}]
     trace = simulated(jobs, [agent(watts=100)])
     assert draws(trace) == [(0, 10), (5, 80), (10, 0)]
-    assert only(trace, events.TaskLaunched)[0].demand == 80
+    [launch] = only(trace, events.TaskLaunched)
+    assert (launch.phases, launch.demand, launch.peak) == (2, 45, 80)
 
 
 def test_a_class_scales_the_times_and_the_watts_and_units_add_up():
@@ -67,6 +69,13 @@ def test_a_victim_goes_on_in_the_phase_of_its_checkpoint():
     jobs = [phased("x", (10, 10), (20, 20), (10, 30), checkpoint=15), urgent(22, watts=1)]
     trace = simulated(jobs, [agent(watts=100)], policy="evict")
     assert draws(trace) == [(0, 10), (10, 20), (22, 1), (32, 20), (47, 30), (57, 0)]
+
+
+def test_the_energy_that_a_victim_wasted_is_that_of_the_phases_that_it_ran():
+    jobs = [phased("x", (10, 10), (10, 90)), urgent(12, watts=1)]
+    fold = Fold()
+    fold.feed(simulated(jobs, [agent(watts=100)], policy="evict"))
+    assert fold.finish()["lost_energy_j"] == 10 * 10 + 2 * 90
 
 
 def test_watts_are_reserved_by_the_peak():

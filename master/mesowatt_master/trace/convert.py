@@ -1,7 +1,8 @@
 """Between the core's integers and the trace's lines, which are in users' units."""
 
 from collections.abc import Sequence
-from itertools import islice
+from itertools import groupby, islice
+from operator import attrgetter
 
 from msgspec.structs import asdict, replace
 
@@ -11,6 +12,7 @@ from mesowatt_core.ids import later_task_id
 from mesowatt_core.jobs import JobSpec, equal_parts
 from mesowatt_core.messages.common import Task
 from mesowatt_core.messages.scheduler import Subscribe
+from mesowatt_core.power import mean_demand
 from mesowatt_core.resources import Resources, Scalars, scalars
 from mesowatt_core.units import FOREVER_US, MILLI, SECOND_US, micros, milli
 from mesowatt_core.wide import MOST_COLOCATED, OFFERS_LINES, ranges_of
@@ -19,6 +21,7 @@ from mesowatt_master.state import MasterState
 
 _MOST_NAMED = 32  # agents in a line of offers, in a run with wide jobs
 _NO_FURTHER: dict[str, float] = {}
+_power_model_of = attrgetter("spec.cpus", "spec.gpus", "spec.watts", "spec.device_power")
 
 
 def agent_line(t: float, spec: AgentSpec, link: Link) -> events.AgentRegistered:
@@ -158,7 +161,7 @@ def launched_line(master: MasterState, attempt: Attempt) -> events.TaskLaunched:
     else:
         colocated = [*beside] if len(beside) <= MOST_COLOCATED else [*islice(beside, MOST_COLOCATED)]
     held = task.resources
-    return events.TaskLaunched(
+    line = events.TaskLaunched(
         master.t,
         attempt.id,
         launch.job,
@@ -184,6 +187,15 @@ def launched_line(master: MasterState, attempt: Attempt) -> events.TaskLaunched:
         launch.label,
         None if launch.due_us is None else launch.due_us / SECOND_US,
     )
+    if task.phases:
+        _add_phases(line, task, agent.spec)
+    return line
+
+
+def _add_phases(line: events.TaskLaunched | events.TaskRun, task: Task, agent: AgentSpec) -> None:
+    line.phases, line.peak = len(task.phases), line.demand
+    if agent.watts is not None or task.watts is not None:
+        line.demand = round(mean_demand(agent, task.resources, task.phases)) / MILLI
 
 
 def wide_line(t: float, attempt: Attempt) -> events.TasksLaunched:
@@ -202,7 +214,13 @@ def wide_line(t: float, attempt: Attempt) -> events.TasksLaunched:
             _named(held.other) if held.other else _NO_FURTHER,
             task.cores,
         )
-        runs.append(run)
+        if not task.phases:
+            runs.append(run)
+            continue
+        for _, group in groupby(agents, _power_model_of):
+            alike = list(group)
+            runs.append(replace(run, agent_ranges=ranges_of([agent.index for agent in alike])))
+            _add_phases(runs[-1], task, alike[0].spec)
     return events.TasksLaunched(
         t, attempt.id, launch.job, launch.kind, attempt.framework.name, launch.submit_us / SECOND_US,
         len(attempt.agents), runs, launch.attempt, launch.shape, launch.label,
@@ -234,7 +252,7 @@ def _with_parts(line: events.JobsSubmitted, job: JobSpec) -> events.JobsSubmitte
 
 
 def task_from(line: events.TaskLaunched | events.TaskRun, agents: Sequence[AgentRecord]) -> Task:
-    gpus = tuple(map(milli, line.gpu_shares))
+    gpus, watts = tuple(map(milli, line.gpu_shares)), line.peak if line.phases else line.demand
     return Task(
         host=agents[0].name,
         more_hosts=tuple(agent.name for agent in agents[1:]),
@@ -243,7 +261,7 @@ def task_from(line: events.TaskLaunched | events.TaskRun, agents: Sequence[Agent
         ),
         duration_us=FOREVER_US if line.duration is None else micros(line.duration),
         units=line.units,
-        watts=None if line.demand is None else milli(line.demand),
+        watts=None if watts is None else milli(watts),
         cores=line.cores,
     )
 

@@ -135,6 +135,8 @@ class Replay:
             agent.watts = agent.spec.idle_watts
         elif line.power == "measured":
             self._measured.add(line.host)
+        if line.executor != "emulated":
+            self._jobs.progress.real.add(line.host)
         if line.instance_type:
             self._instances.launched = int(line.host.rpartition("-")[2])
 
@@ -150,6 +152,9 @@ class Replay:
     def _(self, line: events.AgentReturned) -> None:
         agent = self._master.agents[line.host]
         agent.last_heard_us = self._away_since_us.pop(agent, agent.last_heard_us)
+        for record in agent.task_records() if line.restarted else ():
+            if record.state is State.RUNNING:  # it is gone, though the trace may stop before it says so
+                self._jobs.progress.note_stop(record.attempt, agent.last_heard_us)
         self._agent_registry.set_presence(agent, Presence.DISCONNECTED)  # from this master
 
     @_apply.register

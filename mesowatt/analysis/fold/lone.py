@@ -34,7 +34,13 @@ class LoneJobs:
                 draws.append(line)
             elif kind is TaskStarted and line.task in launches:
                 starts[line.task] = line
-            elif kind is TaskLaunched and line.parts == 1 and line.attempt == 1 and self._applies:
+            elif (
+                kind is TaskLaunched
+                and line.parts == 1
+                and line.attempt == 1
+                and self._applies
+                and not line.phases
+            ):
                 launches[line.task] = line
             elif kind is TaskEnded and (launch := launches.pop(line.task, None)):
                 start, framework, job = starts.pop(line.task, None), launch.framework, launch.job

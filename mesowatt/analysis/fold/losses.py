@@ -46,6 +46,11 @@ class Losses:
             if shares := self.with_history.get(task.host):
                 shares.tasks.extend((start, end, shares.weight(task)))
 
+    def note_phases(self, launch: events.TaskLaunched | events.TasksLaunched) -> None:
+        """The demand in such a launch is only a mean, so what it drew must be read from its agents' history."""
+        for task in self._apart(launch):
+            self._power.keep_history(events.AgentDisconnected(task.t, task.host))
+
     def _apart(self, launch: events.TaskLaunched | events.TasksLaunched) -> Iterable[events.TaskLaunched]:
         if isinstance(launch, events.TaskLaunched):
             return [launch]

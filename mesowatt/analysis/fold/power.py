@@ -57,7 +57,7 @@ class Power:
         return {
             events.AgentRegistered: self._registered,
             events.PowersChanged: self._many_drew,
-            events.AgentDisconnected: self._keep_history,
+            events.AgentDisconnected: self.keep_history,
             events.MasterRestarted: self._master_restarted,
         }
 
@@ -70,10 +70,10 @@ class Power:
         shares = self.shares[event.host] = Shares(event)
         self._meters[event.host] = Meter(self._hosts[event.host], shares, event.idle_watts - _ROUNDING_WATTS)
         if event.power == "measured":
-            self._keep_history(event)
+            self.keep_history(event)
         self.unread += self._early.pop(event.host, ())
 
-    def _keep_history(self, event: events.AgentRegistered | events.AgentDisconnected) -> None:
+    def keep_history(self, event: events.AgentRegistered | events.AgentDisconnected) -> None:
         self.catch_up()
         if event.host not in self.with_history and (meter := self._meters.get(event.host)):
             meter.floor, meter.shares.kept_from = inf, meter.last.at if meter.last else 0.0
@@ -81,7 +81,7 @@ class Power:
 
     def _master_restarted(self, event: events.MasterRestarted) -> None:
         for host in self.names:
-            self._keep_history(events.AgentDisconnected(event.t, host))
+            self.keep_history(events.AgentDisconnected(event.t, host))
 
     def _many_drew(self, event: events.PowersChanged) -> None:
         """What `catch_up` would make of a line for each agent. They share one, whose host nothing reads."""

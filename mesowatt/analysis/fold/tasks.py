@@ -75,6 +75,8 @@ class Tasks:
             attempt.duration = event.duration
         if event.host in self._not_emulated:
             attempt.emulated = False
+        if event.phases:
+            jobs.losses.note_phases(event)
         self._held[event.task] = Task(event, job, attempt)
 
     def _started(self, event: events.TaskStarted) -> None:
@@ -131,6 +133,8 @@ class Tasks:
         for run in event.runs:
             if run.duration is not None and run.duration > attempt.duration:
                 attempt.duration = run.duration
+        if event.runs and event.runs[0].phases:
+            jobs.losses.note_phases(event)
         self._wide[event.task] = WideTasks(event, wide.run_sizes(event, len(self._names)), job, attempt)
         if self._not_emulated or event.due is not None:  # then each task's agent matters
             self._take_apart(event.task)
