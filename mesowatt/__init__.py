@@ -34,6 +34,8 @@ if TYPE_CHECKING:
     from mesowatt_framework.api.readings import Readings as Readings
     from mesowatt_framework.api.registry import register as register
     from mesowatt_framework.api.view import View as View
+    from mesowatt_framework.policies.slurm.policy import Slurm as Slurm
+    from mesowatt_framework.policies.slurm.priority import Multifactor as Multifactor
     from mesowatt_framework.state.host import Host as Host
     from mesowatt_framework.state.host import RunningJob as RunningJob
     from mesowatt_framework.state.host import Slot as Slot
@@ -55,6 +57,8 @@ _HOMES = {
     "mesowatt_framework.api.gate": ["Gate"],
     "mesowatt_framework.api.policy": ["Placement", "Policy", "QueuePolicy"],
     "mesowatt_framework.api.priority": ["Priority"],
+    "mesowatt_framework.policies.slurm.policy": ["Slurm"],
+    "mesowatt_framework.policies.slurm.priority": ["Multifactor"],
     "mesowatt_framework.state.queue": ["Entry"],
     "mesowatt_framework.api.registry": ["register"],
     "mesowatt_framework.api.view": ["View"],

@@ -12,6 +12,7 @@ from mesowatt.experiment.frameworks_file import FrameworkEntry, read_frameworks
 from mesowatt.experiment.plugins import load_plugins
 from mesowatt.formats import load_cluster, load_workload, override_cluster
 from mesowatt.formats.reshape import reshape
+from mesowatt.formats.slurm_options import caveats_of, slurm_readers
 from mesowatt.logs import check_level, keeps_info
 from mesowatt.options import DEFAULT_DURATION_S, Options
 from mesowatt_core.cluster import AgentSpec, Cluster
@@ -43,6 +44,7 @@ class FrameworkPlan:
     weight: float = 1.0
     workload_as_read: Sequence[JobSpec] | None = None
     expected_agents: Sequence[AgentSpec] = ()
+    slurm: dict[str, str] = dataclasses.field(default_factory=dict)  # the cluster's settings
     capper: str | None = None  # unless it is a budget, which is the master's to keep
     files: dict[str, None] = dataclasses.field(default_factory=dict)  # those that its policy's options name
     warnings: tuple[str, ...] = ()  # for the trace
@@ -54,7 +56,8 @@ class FrameworkPlan:
     def build(self) -> FrameworkConfig:
         """With a policy and a capper that have seen nothing yet. The plugins must have been loaded."""
         options = self.options
-        readers = {Workload: self._read_workload, FileText: self._read_text}
+        readers: dict[Any, Any] = {Workload: self._read_workload, FileText: self._read_text}
+        readers |= slurm_readers(self.slurm, options.set, self.files)
         config = FrameworkConfig(
             workload=self.workload,
             policy=build_policy(options.policy, readers),
@@ -142,8 +145,8 @@ def assemble(
     budget = budget_of(options)
     plans[0].capper = options.capper if budget is None else None
     for plan in plans:
-        plan.expected_agents = machines.agents
-        plan.build()
+        plan.expected_agents, plan.slurm = machines.agents, machines.slurm
+        notes += caveats_of(plan.build().policy, plan.workload.jobs, machines.agents, options.set)
         inputs |= dict.fromkeys(plan.workload.sources, "workload") | dict.fromkeys(plan.files, "policy")
     inputs |= {path: "cluster" for path in machines.sources if path not in inputs}
     inputs |= tariff_inputs(options)

@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from mesowatt.formats import agents, changes, limits
+from mesowatt.formats import agents, changes, limits, slurm_settings
 from mesowatt.formats import values as v
 from mesowatt.formats.elastic import read_elastic, write_elastic
 from mesowatt.formats.files import Source
@@ -18,6 +18,7 @@ _DOCUMENT: v.Fields = {
     "amend": ("amend", v.Codec(v.listed)),
     "agents": ("agents", v.Codec(v.listed)),
     "elastic": ("elastic", v.Codec(v.keyed)),
+    "slurm": ("slurm", v.Codec(slurm_settings.read_table)),
     "cpus_per_swf_processor": ("cpus_per_swf_processor", v.count_of(1)),
 }
 
@@ -52,6 +53,8 @@ def cluster_document(cluster: Cluster) -> dict[str, Any]:
     document: dict[str, Any] = {"agents": agents.write_entries(cluster)}
     if cluster.cpus_per_swf_processor != 1:
         document["cpus_per_swf_processor"] = cluster.cpus_per_swf_processor
+    if cluster.slurm:
+        document["slurm"] = cluster.slurm
     if cluster.elastic:
         document["elastic"] = write_elastic(cluster.elastic)
     return document
@@ -66,13 +69,17 @@ def _build(given: Any, source: str, folder: Path, overrides: Sequence[str], dept
         for position, amendment in enumerate(document.get("amend", ()), 1):
             with v.within(v.entry_place("amend entry", position, amendment)):
                 inherited["agents"] = changes.amend(inherited["agents"], amendment)
+    slurm = base.slurm | document.get("slurm", {})
     document = inherited | document | {"agents": inherited["agents"] + document["agents"]}
     for setting in overrides:
         with v.in_file(f"{source}: --set {setting}"):
-            document = changes.override(document, setting)
+            if slurm_settings.is_setting(setting):
+                slurm |= slurm_settings.read_override(setting)
+            else:
+                document = changes.override(document, setting)
     with v.in_file(f"{source} (with --set {' '.join(overrides)})" if overrides else source):
         cluster = _read_document(document, folder, own)
-    return replace(cluster, sources=base.sources + cluster.sources, notes=base.notes)
+    return replace(cluster, slurm=slurm, sources=base.sources + cluster.sources, notes=base.notes)
 
 
 def _check_naming(entries: list[Any]) -> dict[str, int]:

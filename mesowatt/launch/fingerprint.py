@@ -23,7 +23,7 @@ def fingerprint(plan: FrameworkPlan, plugin_files: Iterable[str]) -> str:
     options, workload = plan.options, plan.workload
     parts = {
         "workload": (workload.jobs, workload.skipped, workload.epoch_s),
-        "policy": (options.policy, _contents(plan.files)),
+        "policy": (options.policy, _contents(plan.files), *sorted(plan.slurm.items())),
         "plugin": _contents([*options.plugin, *plugin_files]),
         "--capper": plan.capper,
         "--seed": str(options.seed),

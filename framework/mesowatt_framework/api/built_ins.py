@@ -9,11 +9,13 @@ _NAMES = {
         "placements.fgd": ["fgd", "pwr", "pwr-fgd"],
         "placements.gpu": ["dot-product", "gpu-best-fit", "gpu-packing", "gpu-clustering"],
         "placements.lean": ["lean"],
+        "placements.consecutive": ["consecutive"],
         "placements.scarce": ["balanced", "weighted"],
     },
     "policy": {
         "policies.batch.fcfs": ["fcfs", "sjf", "ljf", "once"],
         "policies.batch.backfill": ["greedy", "easy"],
+        "policies.slurm.policy": ["slurm"],
         "policies.cloud.cheapest": ["cheapest"],
         "policies.elektron": [
             "first-fit",
@@ -28,7 +30,10 @@ _NAMES = {
         "policies.planners.policies": ["moldable-2", "moldable-1.5", "heft", "moldable-search"],
         "policies.switch": ["switch"],
     },
-    "priority": {"policies.priorities": ["arrival", "shortest", "longest"]},
+    "priority": {
+        "policies.priorities": ["arrival", "shortest", "longest"],
+        "policies.slurm.priority": ["multifactor"],
+    },
     "capper": {
         "cappers.budget": ["budget", "fixed"],
         "cappers.extrema": ["extrema", "progressive-extrema", "prog-extrema"],

@@ -88,6 +88,7 @@ class QueuePolicy(Policy):
     placement: Placement  # set, and prepared, before the discipline's own `prepare`
 
     _default_priority: ClassVar[str] = "arrival"
+    _default_placement: ClassVar[str] = "first-fit"
     _sorted_by: Priority | None = None  # None is the order of arrival, which needs no keys
     _queue_sorter: QueueSorter | None = None
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, NewType, TypeVar, get_args, get_type_hints
 import msgspec
 
 from mesowatt_core.errors import InputError, suggestion
+from mesowatt_core.slurm import SlurmConf
 from mesowatt_framework.api.built_ins import MODULE_OF
 from mesowatt_framework.api.errors import blamed_on
 from mesowatt_framework.api.policy import Policy
@@ -111,7 +112,7 @@ def build_policy(spec: str, readers: Readers | None = None) -> Policy:
         raise InputError(f"{name!r} is a placement, which needs a queue before it, as in fcfs+{name}")
     parts = [_look_up("policy", name)]
     if parts[0].kind == "queue":
-        parts.append(_look_up("placement", placement if plus else "first-fit"))
+        parts.append(_look_up("placement", placement if plus else parts[0].maker._default_placement))
     elif plus:
         queues = [each.names[0] for each in everything() if each.kind == "queue"]
         raise InputError(
@@ -203,6 +204,8 @@ def _typed(part: Registered, given: dict[str, str], readers: Readers) -> dict[st
         if name not in given:
             if parameter.default is parameter.empty:
                 raise InputError(f"option {name!r} is required")
+            if SlurmConf in readers and SlurmConf in get_args(hints.get(name)):
+                values[name] = readers[SlurmConf]("")
             continue
         untyped = str if parameter.default in (None, parameter.empty) else type(parameter.default)
         hint = hints.get(name, untyped)
