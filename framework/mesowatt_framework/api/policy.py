@@ -6,8 +6,9 @@ from typing import ClassVar
 from mesowatt_core.cluster import AgentSpec
 from mesowatt_core.errors import PolicyError
 from mesowatt_core.jobs import JobSpec
+from mesowatt_framework.api.preemption import Preemptor
 from mesowatt_framework.api.priority import Priority, QueueSorter
-from mesowatt_framework.api.view import View
+from mesowatt_framework.api.view import Subview, View
 from mesowatt_framework.state.host import Host, Slot
 from mesowatt_framework.state.pool import fill
 
@@ -22,6 +23,9 @@ class Policy:
 
     monotone: ClassVar[bool] = False
     """Whether an offer that it left unused stays useless until it grows or a job arrives."""
+
+    preempts: bool = False
+    """Beside other frameworks, whether it needs a pass when nothing is free, and what its victims held."""
 
     _gates: Sequence[object] = ()  # from the spec's `gate=`
 
@@ -76,6 +80,10 @@ class Placement:
             raise PolicyError("has a placement whose rank() returned None, not agents")
         return fill(job, hosts)
 
+    def _allows(self, job: JobSpec, slots: Sequence[Slot], view: View) -> bool:
+        """Whether a queue may use slots of its own choosing. Only limits say no."""
+        return True
+
 
 class QueuePolicy(Policy):
     """A queue discipline: it says which job is next, and leaves the agents to `placement`.
@@ -91,11 +99,24 @@ class QueuePolicy(Policy):
     _default_placement: ClassVar[str] = "first-fit"
     _sorted_by: Priority | None = None  # None is the order of arrival, which needs no keys
     _queue_sorter: QueueSorter | None = None
+    _preempt_option = False  # the spec's `preempt`
+    _preemptor: Preemptor | None = None
+    _makes_room_itself: ClassVar[bool] = False  # it calls `make_room` for the jobs that it keeps waiting
 
     def _attach_to(self, view: View) -> None:
         if self._sorted_by is not None:
             self._queue_sorter = QueueSorter(self._sorted_by, view)
+        for gate in () if isinstance(view, Subview) else self._gates:  # an outer policy may launch too
+            if around := getattr(gate, "around", None):
+                self.placement = around(self.placement, view)
         self.placement.prepare(view)
+        if self._preempt_option:
+            self._preemptor = Preemptor(
+                view,
+                self._queue_sorter,
+                lambda job: self.placement.place(job, view),
+                lambda job, slots: self.placement._allows(job, slots, view),
+            )
         self.prepare(view)
 
     def _run_pass(self, view: View) -> None:
@@ -103,6 +124,20 @@ class QueuePolicy(Policy):
             sorter.before_pass()
         for part in view.subviews:
             part.note_news()
-        self.schedule(view)
+        if self._preemptor is None:
+            self.schedule(view)
+        else:
+            self._schedule_and_preempt(view, self._preemptor)
         if sorter:
             sorter.after_pass()
+
+    def _schedule_and_preempt(self, view: View, preemptor: Preemptor) -> None:
+        """Nothing is known of a user's rule, so only the first in its queue pre-empts."""
+        preemptor.before_pass()
+        if not self._makes_room_itself and view.queue:
+            self.placement.begin_pass(view)
+            preemptor.make_room(next(iter(view.queue)))
+        self.schedule(view)
+        if not self._makes_room_itself and view.queue:
+            preemptor.make_room(next(iter(view.queue)))
+        preemptor.after_pass()

@@ -43,12 +43,12 @@ class Registered(NamedTuple):
 
     @property
     def options(self) -> Mapping[str, inspect.Parameter]:
-        """Every queue takes `priority`, unless it has an option of its own by that name."""
+        """Every queue takes `priority` and `preempt`, unless it has options of its own by those names."""
         if self.kind != "queue":
             return self.own_options
         default = self.maker._default_priority
         priority = inspect.Parameter("priority", inspect.Parameter.KEYWORD_ONLY, default=default)
-        return {"priority": priority, **self.own_options}
+        return {"priority": priority, "preempt": _PREEMPT, **self.own_options}
 
     @property
     def own_options(self) -> Mapping[str, inspect.Parameter]:
@@ -59,6 +59,7 @@ class Registered(NamedTuple):
 _PLAIN = (int, float, str, bool, "int", "float", "str", "bool")
 _VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 _GATE = inspect.Parameter("gate", inspect.Parameter.KEYWORD_ONLY, default="")
+_PREEMPT = inspect.Parameter("preempt", inspect.Parameter.KEYWORD_ONLY, default=False)
 _registered: dict[tuple[str, str], Registered] = {}
 
 
@@ -132,10 +133,19 @@ def is_watching(policy: Policy) -> bool:
     """
     parts = [policy, *policy._gates, *(part for part in vars(policy).values() if hasattr(part, "KIND"))]
     return any(
-        not _is_built_in(type(part))
-        or getattr(part, "watches", False)
-        or (part is not policy and isinstance(part, Policy) and is_watching(part))
+        may_watch(part) or (part is not policy and isinstance(part, Policy) and is_watching(part))
         for part in parts
+    )
+
+
+def may_watch(part: object) -> bool:
+    return not _is_built_in(type(part)) or getattr(part, "watches", False)
+
+
+def is_preempting(policy: Policy) -> bool:
+    """Whether it says `preempts`, or a policy within it does."""
+    return policy.preempts or any(
+        isinstance(part, Policy) and is_preempting(part) for part in vars(policy).values()
     )
 
 
@@ -173,6 +183,9 @@ def _build(spec: str, parts: list[Registered], options: str, readers: Readers) -
                 if not any("priority" in each.own_options for each in parts):  # as a placement may have
                     name = given.get("priority", name)
                 built[-1]._sorted_by = _build_priority(name, readers)
+        if "preempt" in given and not any("preempt" in each.own_options for each in parts):
+            built[0]._preempt_option = _converted("preempt", given["preempt"], bool)
+            built[0].preempts |= built[0]._preempt_option
         if takes_gates and "gate" in given:  # several are joined by +, which may also stand in a number
             built[0]._gates = [_build_gate(each, readers) for each in re.split(r"\+(?!\d)", given["gate"])]
     except InputError as error:
@@ -210,13 +223,17 @@ def _typed(part: Registered, given: dict[str, str], readers: Readers) -> dict[st
         untyped = str if parameter.default in (None, parameter.empty) else type(parameter.default)
         hint = hints.get(name, untyped)
         reader = next((readers[kind] for kind in (hint, *get_args(hint)) if kind in readers), None)
-        try:
-            values[name] = reader(given[name]) if reader else msgspec.convert(given[name], hint, strict=False)
-        except msgspec.ValidationError as error:
-            choices = [each for each in get_args(hint) if isinstance(each, str)]
-            cause = suggestion(given[name], choices) if choices else str(error).replace(", got `str`", "")
-            raise InputError(f"{name}={given[name]}: {cause}") from None
+        values[name] = reader(given[name]) if reader else _converted(name, given[name], hint)
     return values
+
+
+def _converted(name: str, text: str, hint: Any) -> Any:
+    try:
+        return msgspec.convert(text, hint, strict=False)
+    except msgspec.ValidationError as error:
+        choices = [each for each in get_args(hint) if isinstance(each, str)]
+        cause = suggestion(text, choices) if choices else str(error).replace(", got `str`", "")
+        raise InputError(f"{name}={text}: {cause}") from None
 
 
 def _find(family: str, name: str) -> Registered | None:

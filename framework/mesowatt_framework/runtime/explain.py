@@ -4,7 +4,7 @@ from itertools import filterfalse, islice
 
 from mesowatt_core.machine import LaunchNote, Note, Step
 from mesowatt_core.messages.common import State
-from mesowatt_core.messages.scheduler import JobUpdate, Unplaced
+from mesowatt_core.messages.scheduler import JobUpdate, Kill, Unplaced, WaitReason
 from mesowatt_core.units import FOREVER_US, SECOND_US
 from mesowatt_framework.api.view import View
 from mesowatt_framework.state.host import Host, RunningJob
@@ -56,12 +56,22 @@ class Explainer:
         for job, why in view.decisions.launched:
             hosts = ", ".join(host.name for host, _ in job.parts.values())
             self._say(step, f"launch   {job.name} on {hosts}: {why or f'chosen by {self._policy}'}")
+        for call in view.decisions.calls:
+            if isinstance(call, Kill) and call.requeue:
+                self._say(step, f"pre-empt {call.job}{call.by and ': to make room for '}{call.by}")
         for host in view.grown | view.decisions.used | dict.fromkeys(view.decisions.refused):
             self._say(step, self._answer(host, shared))
 
     def ended(self, step: Step, update: JobUpdate) -> None:
         if self._view.explaining:
             self._say(step, f"{update.state:<8} {update.job}{update.reason and ': '}{update.reason}")
+
+    def waiting(self, step: Step, news: list[WaitReason]) -> None:
+        """Heads are left to the offers' lines, and a job that is let through to the queue's."""
+        for each in news:
+            if each.code and not each.behind:
+                blockers = f"; it waits for {', '.join(each.blockers)}" if each.blockers else ""
+                self._say(step, f"held     {each.name}: {each.detail or each.code}{blockers}")
 
     def unplaced(self, step: Step, entries: list[Unplaced]) -> None:
         for each in entries:
@@ -89,7 +99,7 @@ class Explainer:
     def _why_unused(self, host: Host, most: int) -> str:
         queue = self._view.queue
         if not queue:
-            return "no job is waiting"
+            return "every job that waits is held" if self._view.held else "no job is waiting"
         return "; ".join(
             f"{entry.job.name} fits, but {self._policy} does not put it there"
             if host.fits(entry.job)

@@ -3,11 +3,11 @@
 A policy sees one job, whose own units have room only where a plan for all of it puts them.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 
 from mesowatt_core.jobs import JobSpec, equal_parts
 from mesowatt_core.resources import Resources
-from mesowatt_framework.state.host import Host, Plan, Share
+from mesowatt_framework.state.host import Host, Plan, Share, Slot, is_joint, special_needs
 from mesowatt_framework.state.pool import Pool
 
 
@@ -80,3 +80,35 @@ def held_by(plan: Plan) -> dict[Host, Resources]:
     for _, host, _, need in plan:
         held[host] = held.get(host, host.nothing) + need
     return held
+
+
+def plan_of(job: JobSpec, slots: Sequence[Slot], pool: Pool) -> Plan:
+    """What a launch in those slots would take now."""
+    if pool.rules.joint and is_joint(job):
+        return pool.rules.joint.plan(job) or []
+    return [Share(job, host, units, host.need(job, units, devices)) for host, units, devices, _ in slots]
+
+
+def slots_of(plan: Plan) -> list[Slot]:
+    """For a job of equal units: on the same agents and GPUs."""
+    return [
+        Slot(
+            host,
+            units,
+            tuple([at for at, held in enumerate(need.gpus) for _ in range(held // job.gpu_share)]),
+        )
+        for job, host, units, need in plan
+    ]
+
+
+def shape_of(job: JobSpec) -> Hashable:
+    """Equal for jobs that fit in the same places."""
+    return (
+        job.units,
+        job.cpus,
+        job.mem,
+        job.watts,
+        job.shapes,
+        special_needs(job),
+        *job.class_to_watts.items(),
+    )

@@ -1,7 +1,8 @@
 """The offers that a framework holds, merged per agent."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator
-from itertools import compress
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from itertools import compress, zip_longest
 
 from msgspec.structs import replace
 
@@ -147,6 +148,27 @@ class Pool:
             for host in hosts:
                 watcher[host] = None
 
+    def set_free(self, free: Mapping[Host, Resources]) -> dict[Host, Resources]:
+        """Show other amounts than are on offer. Returns what they were, to be put right before the pass ends."""
+        before = {host: host.free for host in free}
+        for host, amount in free.items():
+            self.free_cpus += amount.cpus - host.free.cpus
+            host.free, self._cpus[host.index] = amount, amount.cpus
+        changed = dict.fromkeys(free)
+        self._unindexed |= changed
+        for watcher in self._watchers:
+            watcher |= changed
+        return before
+
+    @contextmanager
+    def supposing(self, free: Mapping[Host, Resources]) -> Iterator[None]:
+        """To ask a placement what it would do if the agents had this much. Launch nothing meanwhile."""
+        before = self.set_free(free)
+        try:
+            yield
+        finally:
+            self.set_free(before)
+
     def keep(self, hosts: Collection[Host]) -> list[int]:
         """Answer their offers, and keep what is left on each under its last id. Returns the ids."""
         offer_ids: list[int] = []
@@ -196,6 +218,11 @@ class SubPool(Pool):
                 self._take_in(host)
         self._changed.clear()
 
+    def set_free(self, free: Mapping[Host, Resources]) -> dict[Host, Resources]:
+        before = self._whole.set_free(free)
+        self.catch_up()
+        return before
+
     def _take_in(self, host: Host) -> None:
         place, counted = self._known.get(host, (len(self._by_index), 0))
         if place == len(self._by_index):
@@ -213,6 +240,18 @@ class SubPool(Pool):
         self._tree.put(place, point_of(host.free))
         for watcher in self._watchers:
             watcher[host] = None
+
+
+def lesser(one: Resources, other: Resources) -> Resources:
+    """The lesser of each amount."""
+    return replace(
+        one,
+        cpus=min(one.cpus, other.cpus),
+        mem=min(one.mem, other.mem),
+        watts=min(one.watts, other.watts),
+        gpus=tuple(map(min, zip_longest(one.gpus, other.gpus, fillvalue=0))),
+        other=tuple([(name, min(amount, other.amount(name))) for name, amount in one.other]),
+    )
 
 
 def point_of(free: Resources) -> Point | None:

@@ -7,10 +7,12 @@ An `Order` is something else: a fixed list that an offer policy makes for itself
 """
 
 from collections import OrderedDict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from operator import attrgetter
 from typing import Any
 from weakref import ref
+
+from msgspec.structs import replace
 
 from mesowatt_core.jobs import JobSpec
 from mesowatt_core.resources import Resources
@@ -27,6 +29,14 @@ position_of = attrgetter("position")
 def estimate_us(job: JobSpec) -> int:
     estimate = job.duration_us if job.estimate_us is None else job.estimate_us
     return FOREVER_US if estimate is None else estimate
+
+
+def remainder(job: JobSpec, done: float) -> JobSpec:
+    """A job that has that share of its work behind it, for planning. An estimate that was given stays as it is."""
+    if not done or job.estimate_us is not None or job.duration_us in (None, FOREVER_US):
+        return job
+    by_class = {name: round(each * (1 - done)) for name, each in job.class_to_duration.items()}
+    return replace(job, duration_us=round(estimate_us(job) * (1 - done)), class_to_duration=by_class)
 
 
 class Entry:
@@ -114,6 +124,8 @@ class Queue:
             entry.arrival = entry.position = arrival
         self.keyed = False  # whether positions come from keys, so that an arrival may go anywhere
         self.unsorted = False  # whether entries have joined out of turn: let through, or pre-empted
+        # Entries with equal values here have equal keys, so `version` does not change their order among themselves.
+        self.cohort_of: Callable[[JobSpec], Hashable] | None = None
         self.version = 0  # rises whenever the waiting entries get new positions
         self.size = 0  # the same as `len`, and quicker
         self._watts_as_resource = watts_as_resource
@@ -158,9 +170,9 @@ class Queue:
     def use_keys(self) -> None:
         self.keyed = True
         for entry in self.entries:
-            self.set_key(entry, ())
+            self.set_key(entry, [] if self.cohort_of else ())
 
-    def set_key(self, entry: Entry, key: tuple[Any, ...]) -> None:
+    def set_key(self, entry: Entry, key: Sequence[Any]) -> None:
         """To change the key of an entry that was already waiting, raise `version` too."""
         entry.position = (key, entry.arrival)
 

@@ -162,7 +162,7 @@ def test_an_unknown_priority_is_refused():
 def test_priorities_are_listed(mesowatt):
     listed = {each["name"]: each for each in json.loads(mesowatt("policies", "--json").stdout)}
     assert listed["arrival"]["kind"] == "priority"
-    assert listed["sjf"]["options"] == {"priority": "shortest"}
+    assert listed["sjf"]["options"] == {"priority": "shortest", "preempt": "false"}
 
 
 def test_a_placement_may_have_an_option_called_priority():
