@@ -30,6 +30,7 @@ class Keywords(TypedDict, total=False):
     seed: int
     retries: int
     variation: float
+    exact_estimates: bool
     explain: bool
     format: str | None
     set: Sequence[str] | str

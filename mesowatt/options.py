@@ -21,6 +21,7 @@ class Options:
     watts_as_resource: bool = option(False, "Jobs reserve their watts, as they do CPUs and memory.")
     class_map_watts: bool = option(False, "Reserve the watts that a job gives for the agent's class.")
     default_duration: float | None = option(None, "For jobs that give none.  [default: 60]", "S")
+    exact_estimates: bool = option(False, "Policies plan with each job's duration, not its estimate.")
     until: float | None = option(None, "Stop at this time of the run.", "S")
     seed: int = option(0, "Of everything random.", "N")
     retries: int = option(3, "Further attempts for a job whose agent was lost.", "N")

@@ -10,7 +10,7 @@ from mesowatt_core.jobs import JobSpec, Workload
 from mesowatt_core.messages.local import Samples
 from mesowatt_core.messages.scheduler import Subscribe
 from mesowatt_framework.api.policy import Policy
-from mesowatt_framework.api.registry import is_watching
+from mesowatt_framework.api.registry import is_preempting, is_watching
 
 
 class CapControl(Protocol):
@@ -69,7 +69,8 @@ def subscribe_message(config: FrameworkConfig, whole_pool: bool, next_seq: int, 
         role=config.role,
         weight=config.weight,
         whole_pool=whole_pool,
-        remembers_offers=whole_pool,
+        remembers_offers=whole_pool and not is_preempting(config.policy),
+        preempts=is_preempting(config.policy),
         watts_as_resource=config.watts_as_resource,
         class_map_watts=config.class_map_watts,
         capper=config.capper_spec,

@@ -262,6 +262,8 @@ class Framework:
     def _send_report(self) -> None:
         if self._job_table.reasons.changed and (news := self._job_table.reasons.take_news()):
             self._job_table.report.waiting += news
+            if self._view.explaining:
+                self._explainer.waiting(self._step, news)
         report, self._job_table.unsent = self._job_table.unsent, None
         if report:
             report.at_us = self._view.now_us
@@ -372,6 +374,9 @@ class Framework:
                 self._subscription.last_offer_id = message.turn
                 self._replies.begin_turn(message)
             return
+        if not message.offers:
+            self._replies.note_nothing_free()
+            self._pass_due = True
         if self._replies.turn and message.offers and message.offers[-1].id > self._subscription.last_offer_id:
             self._replies.leave_turns()
         offers, last_id = message.offers, self._subscription.last_offer_id

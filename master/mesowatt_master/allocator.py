@@ -30,6 +30,7 @@ from mesowatt_master.records import (
     FrameworkRecord,
     OfferRecord,
     by_index,
+    can_be_offered,
 )
 from mesowatt_master.sharing import Sharing, is_filtered
 from mesowatt_master.state import MasterState
@@ -47,6 +48,9 @@ class Allocator:
         self.next_cycle_us: int | None = None  # with an allocation interval, and something to offer
         self.changed: set[AgentRecord] = set()  # agents that may have something new to offer
         self.timeouts = OfferTimeouts(master, self.rescind_named)
+        # Of frameworks that pre-empt, beside others: those that await an answer to a Revive, and their victims' agents.
+        self.asking: dict[FrameworkRecord, None] = {}
+        self._vacating: list[tuple[FrameworkRecord, list[AgentRecord]]] = []
         self._master = master
         self._urgent: set[AgentRecord] = set()  # those that do not wait for the allocation interval
         self._passed_over: set[AgentRecord] = set()  # they have something free that nobody could be offered
@@ -112,6 +116,8 @@ class Allocator:
         self, framework: FrameworkRecord, keep_timed_filters: bool = False, demand: Demand | None = None
     ) -> None:
         framework.stop_waiting()
+        if self.shared and framework.info.preempts:
+            self.asking[framework] = None
         framework.suppressed, framework.turn_due, framework.least_cpus = False, True, 0
         for agent in list(framework.filtering):  # those that are full, or on offer to another, too
             found = agent.filters.get(framework)
@@ -222,7 +228,17 @@ class Allocator:
 
     # Making offers
 
+    def note_victim(self, framework: FrameworkRecord, agents: list[AgentRecord]) -> None:
+        """What it frees in this step goes to its own framework first, or it might have been stopped for nothing."""
+        if self.shared and framework.info.preempts and not self.changed.isdisjoint(agents):
+            self._vacating.append((framework, agents))
+
     def allocate(self) -> None:
+        if self._vacating:
+            for framework, agents in self._vacating:
+                if framework.wants_offers and any(map(can_be_offered, agents)):
+                    self._sharing.give_turn_now(framework)
+            self._vacating.clear()
         interval = self._master.config.allocation_interval_us
         if due := self._due(interval) if interval else self.changed:
             for framework in () if self.shared else self._master.frameworks.values():
@@ -233,6 +249,11 @@ class Allocator:
                 self._sharing.share_out(due)
         if interval:
             self.next_cycle_us = (self._master.now_us // interval + 1) * interval if self.changed else None
+        if self.asking and self._sharing.has_nothing_free():
+            for framework in self.asking:
+                if framework.wants_offers:
+                    self._master.tell(framework, Offers([]))
+            self.asking.clear()
 
     def _offer_alone(self, framework: FrameworkRecord, due: set[AgentRecord]) -> None:
         """What `Sharing.share_out` comes to with no rival, in one loop, since a wide job frees many agents at once."""
@@ -281,6 +302,7 @@ class Allocator:
         master.step.events.append(offers_line(master, "made", framework.name, list(map(_host_of, offers))))
         if self.shared:
             self._sharing.drop_copy(framework)
+            self.asking.pop(framework, None)
         if master.config.offer_timeout_us:
             self.timeouts.start(framework, [offer.id for offer in offers])
 

@@ -105,7 +105,7 @@ class Calls:
             reason = self._jobs.state_of(attempt).reason or "an agent was unreachable"
             self._jobs.end_attempt(attempt, State.LOST, reason)
         elif kill.requeue:
-            preempt(self._master, self._jobs, attempt, kill.by)
+            preempt(self._master, self._jobs, self._allocator, attempt, kill.by)
         else:
             self._jobs.end_attempt(attempt, State.KILLED, "its framework killed it")
 

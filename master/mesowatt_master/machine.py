@@ -251,7 +251,7 @@ class Master:
             end_stopped(jobs, allocator)
         if jobs.has_news or jobs.progress.changed:
             jobs.flush()
-        if allocator.changed or self.config.allocation_interval_us:
+        if allocator.changed or allocator.asking or self.config.allocation_interval_us:
             allocator.allocate()
         if state.finite_tasks:
             self._idle_since_us = None

@@ -14,11 +14,12 @@ from mesowatt_master.records import STOPPING, Attempt, Preemption
 from mesowatt_master.state import MasterState
 
 
-def preempt(master: MasterState, jobs: Jobs, attempt: Attempt, by: str) -> None:
+def preempt(master: MasterState, jobs: Jobs, allocator: Allocator, attempt: Attempt, by: str) -> None:
     if attempt.stage is STOPPING:
         return
     if not attempt.dispatched:  # no agent has heard of it
         jobs.end_attempt(attempt, State.PREEMPTED, _reason(by), by)
+        allocator.note_victim(attempt.framework, attempt.agents)
         return
     launch = attempt.launch
     master.step.events.append(
@@ -35,6 +36,8 @@ def note_request(jobs: Jobs, attempt: Attempt, by: str, at_us: int) -> None:
 
 def end_stopped(jobs: Jobs, allocator: Allocator) -> None:
     """End the victims that have no task left."""
+    for attempt in jobs.stopping:
+        allocator.note_victim(attempt.framework, attempt.agents)
     awaited = {(each.framework, each.launch.group) for each in jobs.stopping if each.unended}
     for attempt in [each for each in jobs.stopping if not each.unended]:
         assert attempt.preemption

@@ -281,6 +281,18 @@ class Sharing:
         )
         return True
 
+    def give_turn_now(self, framework: FrameworkRecord) -> None:
+        """Offer it all that is free, whoever is next."""
+        self._record_all()
+        if free := sorted(filter(can_be_offered, self._changed | self._passed_over), key=by_index):
+            self._allocator.send(framework, [self.offer(framework, agent) for agent in free])
+
+    def has_nothing_free(self) -> bool:
+        """Nor on offer, which may come back."""
+        return not (
+            self._offers_are_out() or any(map(can_be_offered, chain(self._changed, self._passed_over)))
+        )
+
     def _without_useless_turns(self, waiting: list[FrameworkRecord]) -> list[FrameworkRecord]:
         """Only when no peer has news to answer, since an answer could have come in between those turns."""
         master = self._master

@@ -12,6 +12,7 @@ _HEADINGS = {
     "queue": "Queues: -p QUEUE+PLACEMENT[:key=value,...]; a bare queue means +first-fit",
     "placement": "Placements",
     "priority": "Priorities: -p QUEUE:priority=NAME[:key=value,...]",
+    "gate": "Gates: -p POLICY:gate=NAME[:key=value,...]; join several with +",
     "capper": "Cappers: --capper NAME[:key=value,...]",
 }
 

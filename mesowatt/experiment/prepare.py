@@ -263,6 +263,8 @@ def _shape(plan: FrameworkPlan, cluster: Cluster, notes: list[str]) -> Cluster:
         guessed = [job for job in untimed if job.estimate_us is None]
         if names := [job.name for job in guessed if not classes <= job.class_to_duration.keys()]:
             notes.append(f"no duration is given for {_some(names)}: using {seconds:g} s (--default-duration)")
+    if options.exact_estimates:
+        workload = replace(workload, jobs=tuple([replace(job, estimate_us=None) for job in workload.jobs]))
     plan.workload = workload
     return cluster
 

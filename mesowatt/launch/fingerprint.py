@@ -28,6 +28,7 @@ def fingerprint(plan: FrameworkPlan, plugin_files: Iterable[str]) -> str:
         "--capper": plan.capper,
         "--seed": str(options.seed),
         "--retries": options.retries,
+        "--exact-estimates": options.exact_estimates,
         "--variation": options.variation,
         "--watts-as-resource": options.watts_as_resource,
         "--class-map-watts": options.class_map_watts,

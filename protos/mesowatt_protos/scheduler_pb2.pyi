@@ -61,7 +61,7 @@ class SchedulerCall(_message.Message):
     def __init__(self, subscribe: _Optional[_Union[Subscribe, _Mapping]] = ..., accept: _Optional[_Union[Accept, _Mapping]] = ..., decline: _Optional[_Union[Decline, _Mapping]] = ..., suppress: _Optional[_Union[Suppress, _Mapping]] = ..., revive: _Optional[_Union[Revive, _Mapping]] = ..., kill: _Optional[_Union[Kill, _Mapping]] = ..., reconcile: _Optional[_Union[Reconcile, _Mapping]] = ..., request_caps: _Optional[_Union[RequestCaps, _Mapping]] = ..., request_instance: _Optional[_Union[RequestInstance, _Mapping]] = ..., report: _Optional[_Union[FrameworkReport, _Mapping]] = ..., waiting: _Optional[_Union[Waiting, _Mapping]] = ..., done: _Optional[_Union[Done, _Mapping]] = ..., abort: _Optional[_Union[Abort, _Mapping]] = ..., samples_heard: _Optional[_Union[SamplesHeard, _Mapping]] = ..., request_power: _Optional[_Union[RequestPower, _Mapping]] = ...) -> None: ...
 
 class Subscribe(_message.Message):
-    __slots__ = ("name", "policy", "role", "weight", "whole_pool", "watts_as_resource", "class_map_watts", "capper", "skipped", "epoch_s", "next_seq", "omit_starts", "warnings", "needs_samples", "fingerprint", "seed", "fill", "agents", "record", "remembers_offers", "watching")
+    __slots__ = ("name", "policy", "role", "weight", "whole_pool", "watts_as_resource", "class_map_watts", "capper", "skipped", "epoch_s", "next_seq", "omit_starts", "warnings", "needs_samples", "fingerprint", "seed", "fill", "agents", "record", "remembers_offers", "watching", "preempts")
     NAME_FIELD_NUMBER: _ClassVar[int]
     POLICY_FIELD_NUMBER: _ClassVar[int]
     ROLE_FIELD_NUMBER: _ClassVar[int]
@@ -83,6 +83,7 @@ class Subscribe(_message.Message):
     RECORD_FIELD_NUMBER: _ClassVar[int]
     REMEMBERS_OFFERS_FIELD_NUMBER: _ClassVar[int]
     WATCHING_FIELD_NUMBER: _ClassVar[int]
+    PREEMPTS_FIELD_NUMBER: _ClassVar[int]
     name: str
     policy: str
     role: str
@@ -104,7 +105,8 @@ class Subscribe(_message.Message):
     record: str
     remembers_offers: bool
     watching: bool
-    def __init__(self, name: _Optional[str] = ..., policy: _Optional[str] = ..., role: _Optional[str] = ..., weight: _Optional[float] = ..., whole_pool: _Optional[bool] = ..., watts_as_resource: _Optional[bool] = ..., class_map_watts: _Optional[bool] = ..., capper: _Optional[str] = ..., skipped: _Optional[_Iterable[_Union[Skipped, _Mapping]]] = ..., epoch_s: _Optional[float] = ..., next_seq: _Optional[int] = ..., omit_starts: _Optional[bool] = ..., warnings: _Optional[_Iterable[str]] = ..., needs_samples: _Optional[bool] = ..., fingerprint: _Optional[str] = ..., seed: _Optional[int] = ..., fill: _Optional[float] = ..., agents: _Optional[_Iterable[_Union[_common_pb2.AgentSpec, _Mapping]]] = ..., record: _Optional[str] = ..., remembers_offers: _Optional[bool] = ..., watching: _Optional[bool] = ...) -> None: ...
+    preempts: bool
+    def __init__(self, name: _Optional[str] = ..., policy: _Optional[str] = ..., role: _Optional[str] = ..., weight: _Optional[float] = ..., whole_pool: _Optional[bool] = ..., watts_as_resource: _Optional[bool] = ..., class_map_watts: _Optional[bool] = ..., capper: _Optional[str] = ..., skipped: _Optional[_Iterable[_Union[Skipped, _Mapping]]] = ..., epoch_s: _Optional[float] = ..., next_seq: _Optional[int] = ..., omit_starts: _Optional[bool] = ..., warnings: _Optional[_Iterable[str]] = ..., needs_samples: _Optional[bool] = ..., fingerprint: _Optional[str] = ..., seed: _Optional[int] = ..., fill: _Optional[float] = ..., agents: _Optional[_Iterable[_Union[_common_pb2.AgentSpec, _Mapping]]] = ..., record: _Optional[str] = ..., remembers_offers: _Optional[bool] = ..., watching: _Optional[bool] = ..., preempts: _Optional[bool] = ...) -> None: ...
 
 class Skipped(_message.Message):
     __slots__ = ("reason", "count", "cpu_seconds", "first_lines")

@@ -41,6 +41,7 @@ class Subscribe(Message):
     record: str = ""  # JSON: its options and files, for the run folder
     remembers_offers: bool = False  # with `whole_pool`: it understands Offers that have a `turn`
     watching: bool = False  # its policy may read power and progress, so it is told of each change
+    preempts: bool = False  # it is offered what its victims held, and told when nothing is free
 
 
 class Accept(Message):

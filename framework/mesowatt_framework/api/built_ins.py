@@ -15,6 +15,7 @@ _NAMES = {
     "policy": {
         "policies.batch.fcfs": ["fcfs", "sjf", "ljf", "once"],
         "policies.batch.backfill": ["greedy", "easy"],
+        "policies.batch.conservative": ["conservative"],
         "policies.slurm.policy": ["slurm"],
         "policies.cloud.cheapest": ["cheapest"],
         "policies.elektron": [
@@ -31,9 +32,10 @@ _NAMES = {
         "policies.switch": ["switch"],
     },
     "priority": {
-        "policies.priorities": ["arrival", "shortest", "longest"],
+        "policies.priorities": ["arrival", "shortest", "longest", "given", "deadline", "fair-share"],
         "policies.slurm.priority": ["multifactor"],
     },
+    "gate": {"policies.limits": ["limits"]},
     "capper": {
         "cappers.budget": ["budget", "fixed"],
         "cappers.extrema": ["extrema", "progressive-extrema", "prog-extrema"],

@@ -19,7 +19,7 @@ from mesowatt_framework.state.host import Host, Plan, Run, RunningJob, Slot
 from mesowatt_framework.state.jobs import JobTable
 from mesowatt_framework.state.joint import Joint
 from mesowatt_framework.state.pool import Pool, SubPool
-from mesowatt_framework.state.queue import Entry, Queue
+from mesowatt_framework.state.queue import Entry, Queue, remainder
 from mesowatt_framework.state.reasons import Reason
 
 _NO_RUNS: tuple[None, list[Run]] = (None, [])
@@ -34,6 +34,7 @@ class Decisions(Struct, gc=False):
     refused: dict[Host, int] = {}  # for how many microseconds
     calls: list[Message] = []
     remarks: list[str] = []
+    keeps_offers: bool = False
 
 
 class Scheduler(Protocol):
@@ -212,6 +213,16 @@ class View:
                 self.decisions.calls.append(
                     Kill(each.name, each.attempt, False, True, by.next_name if by else "")
                 )
+
+    def keep_offers(self) -> None:
+        """Beside other frameworks, hand nothing back after this pass. Only for a policy that says `preempts`."""
+        self.decisions.keeps_offers = True
+
+    def next_job(self, entry: Entry) -> JobSpec:
+        """The entry's job, with the duration that is left if the next to start resumes from a checkpoint."""
+        table = self._job_table
+        again = table.queue.entries[entry.index].again if table.done else ()
+        return remainder(entry.job, table.done.get(again[0], 0)) if again else entry.job
 
     def add_gate(self, gate: object) -> None:
         """Have a `Gate` hold jobs back. Call it in `prepare`."""
@@ -409,6 +420,9 @@ class Subview(View):
             self._given_up.add(entry)
             self._tell_subviews(entry)
             self._turned_away(self._original(entry), reason)
+
+    def keep_offers(self) -> None:
+        self._whole.keep_offers()
 
     def wake_at(self, time_us: float) -> None:
         self._whole.wake_at(time_us)

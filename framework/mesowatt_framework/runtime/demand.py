@@ -52,7 +52,7 @@ class DemandReader:
 
 def _fills_in_order(policy: Policy) -> bool:
     if isinstance(policy, QueuePolicy):
-        return _says_so(policy) and _says_so(policy.placement) and not policy._sorted_by
+        return _says_so(policy) and _says_so(policy.placement) and not (policy._sorted_by or policy.preempts)
     return _says_so(policy) and not getattr(policy, "sorted_offers", False)
 
 

@@ -151,6 +151,8 @@ class Gatekeeper:
             return  # it is doomed
         for asker in self._askers:
             reason = reason or self._ask(asker.gate, entry)
+            if not (entry.pending or entry.held):
+                return  # the gate has given it up
         if reason:
             self._hold(entry, reason)
             self._view._tell_subviews(entry)

@@ -8,6 +8,9 @@ may name the framework's `demand`, and is then answered with only the offers tha
 A policy that needs the whole pool, as for a wide job, is offered all that is free at once, in turn with the
 others. Between turns it gets no pass, since nothing is on offer to it. The pool meanwhile keeps what was handed
 back, so that the master need only say what has changed.
+
+A policy that pre-empts needs a pass when nothing is free, too, so the master answers its Revive with an empty turn.
+While its victims are dying it keeps its offers, which the job that they make room for needs as well.
 """
 
 from enum import Enum, auto
@@ -24,6 +27,7 @@ from mesowatt_core.messages.scheduler import (
     Suppress,
 )
 from mesowatt_framework.api.policy import Policy, QueuePolicy
+from mesowatt_framework.api.registry import is_preempting
 from mesowatt_framework.api.view import Decisions, View
 from mesowatt_framework.runtime.demand import SHORT_QUEUE, DemandReader
 from mesowatt_framework.state.host import Host
@@ -53,7 +57,10 @@ _offers_of = attrgetter("offers")
 class OfferReplies:
     def __init__(self, view: View, policy: Policy, whole_pool: bool) -> None:
         self.company = ALONE
-        self.whole_pool = whole_pool
+        self._preempts = is_preempting(policy)
+        self.whole_pool = whole_pool or self._preempts
+        self._keeping = False  # the last pass asked to keep its offers
+        self._told_of_none = False  # the master has said that nothing is free, and no pass has followed yet
         self.turn = 0  # the master's number for the turn that the pool shows, if it shows one
         self._handed_back = False  # that turn is over, so the pool's offers are only remembered
         self._in_turn: dict[
@@ -108,6 +115,9 @@ class OfferReplies:
         self._cut_too_short |= cut_to != self._demand.read()
         if self._flow is _OPEN:
             self._flow = _DECLINED
+
+    def note_nothing_free(self) -> None:
+        self._told_of_none = True
 
     def note_rescind(self) -> None:
         self._cut_too_short |= self._cut
@@ -165,6 +175,8 @@ class OfferReplies:
 
     def is_out_of_turn(self) -> bool:
         """Instances can be asked for at any time, so a policy that may rent them never waits for a turn."""
+        if self._preempts and (self._keeping or self._told_of_none):
+            return False
         return self.company is SHARED and self.whole_pool and not (self._view.grown or self._view.elastic)
 
     def wait_for_turn(self, step: Step, has_news: bool) -> None:
@@ -176,7 +188,11 @@ class OfferReplies:
         view = self._view
         has_other_news |= self._cut_too_short
         self._cut = self._cut_too_short = False
-        if self.whole_pool and view.grown:
+        was_keeping, self._keeping = self._keeping, self._preempts and view.decisions.keeps_offers
+        told_of_none, self._told_of_none = self._told_of_none, False
+        if was_keeping and not self._keeping:
+            self._share(step, True)  # more may have come free while it held up the turns
+        elif (self.whole_pool and view.grown) or told_of_none:
             self._share(step, False)  # it has just seen all that a Revive could bring
         else:
             moved_on = view.decisions.launches and not self._policy.monotone
@@ -184,6 +200,8 @@ class OfferReplies:
 
     def _share(self, step: Step, wants_another_look: bool) -> None:
         if self.company is SHARED:
+            if self._keeping:
+                return
             if decline := self._decline_the_rest():
                 step.send(MASTER, decline)
                 if self._flow is _OPEN:
@@ -195,7 +213,7 @@ class OfferReplies:
                 return
         else:
             self.company, wants_another_look = ALONE, True
-        if self._flow is _SUPPRESSED or (self._flow is _DECLINED and wants_another_look):
+        if self._flow is _SUPPRESSED or (wants_another_look and (self._flow is _DECLINED or self._preempts)):
             demand = self._demand.read() if self.company is SHARED and not self.whole_pool else None
             step.send(MASTER, Revive(keep_timed_filters=True, demand=demand))
             self._flow = _OPEN
