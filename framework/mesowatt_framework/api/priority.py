@@ -1,5 +1,6 @@
 """The order of a queue: what users extend, and what applies it."""
 
+from collections.abc import Hashable
 from math import inf
 from numbers import Real
 from typing import Any, ClassVar
@@ -8,6 +9,7 @@ from mesowatt_core.errors import PolicyError
 from mesowatt_core.jobs import JobSpec
 from mesowatt_framework.api.errors import where_defined
 from mesowatt_framework.api.view import View
+from mesowatt_framework.state.queue import Entry
 
 
 class Priority:
@@ -32,6 +34,10 @@ class Priority:
         """
         return None
 
+    def cohort(self, job: JobSpec) -> Hashable:
+        """Define it to make a long queue fast: jobs with equal answers always have equal keys, so one is asked."""
+        return job.name
+
 
 class QueueSorter:
     """Keeps a view's queue in a priority's order."""
@@ -40,8 +46,17 @@ class QueueSorter:
         self._priority = priority
         self._view = view
         self._stale_us = inf
-        self._keyed: set[int] = set()  # the entries, by index, whose keys are still good
+        self._trusted = type(priority).__module__.startswith("mesowatt_framework.")
+        self.keys_change = type(priority).refresh_at is not Priority.refresh_at
+        self._keyed: dict[
+            int, JobSpec
+        ] = {}  # by index, the entries whose keys are still good, and for what job
+        # The entries of a cohort share one list as their key. Each is kept with some entries that may still wait.
+        self._cohort_keys: dict[Hashable, list[Any]] = {}
+        self._waiting: dict[Hashable, dict[Entry, None]] = {}
         self._examples: list[tuple[Any, str]] = []  # for each place in a key: a value seen there, and its job
+        if type(priority).cohort is not Priority.cohort:
+            view.queue.cohort_of = priority.cohort
         view.queue.use_keys()
         priority.prepare(view)
 
@@ -55,10 +70,34 @@ class QueueSorter:
         if stale:
             self._keyed.clear()
             queue.version += 1
+        if queue.cohort_of:
+            self._key_cohorts(stale)
+            return
         for entry in queue if stale else view.arrived:
-            if entry.pending and entry.index not in self._keyed:
-                self._keyed.add(entry.index)
-                queue.set_key(entry, self._key(entry.job))
+            if entry.pending:
+                job = view.next_job(entry) if entry.pending == 1 else entry.job
+                if (before := self._keyed.get(entry.index)) is not job:
+                    queue.version += before is not None  # it has come back with less to do
+                    self._keyed[entry.index] = job
+                    queue.set_key(entry, self.key(job))
+
+    def _key_cohorts(self, stale: bool) -> None:
+        queue, waiting, fresh = self._view.queue, self._waiting, []
+        for entry in self._view.arrived:
+            cohort = self._priority.cohort(entry.job)
+            if cohort not in waiting:
+                waiting[cohort] = {}
+                fresh.append(cohort)
+            waiting[cohort][entry] = None
+            queue.set_key(entry, self._cohort_keys.setdefault(cohort, []))
+        for cohort in list(waiting) if stale else fresh:
+            entries = waiting[cohort]
+            while entries and not (last := next(reversed(entries))).pending:
+                entries.popitem()
+            if entries:
+                self._cohort_keys[cohort][:] = self.key(last.job)
+            else:
+                del waiting[cohort]
 
     def after_pass(self) -> None:
         """Asks for a pass when the keys go stale, but not for ever: a run whose queue is stuck must end."""
@@ -81,10 +120,12 @@ class QueueSorter:
             )
         return round(float(time_us))
 
-    def _key(self, job: JobSpec) -> tuple[Any, ...]:
+    def key(self, job: JobSpec) -> tuple[Any, ...]:
         """Checked now, since a bad key would fail later, far from its cause, or quietly spoil the order."""
         given = self._priority.key(job, self._view)
         key = tuple(given) if isinstance(given, tuple | list) else (given,)
+        if self._trusted:
+            return key
         for place, value in enumerate(key):
             if place == len(self._examples):
                 self._examples.append((value, job.name))

@@ -11,9 +11,10 @@ from mesowatt_core.resources import Resources
 from mesowatt_core.units import FOREVER_US
 from mesowatt_framework.api.view import View
 from mesowatt_framework.placements.base import shares_a_gpu
-from mesowatt_framework.policies.batch.reservation import Leeway, Reservation, lesser, slot_in
+from mesowatt_framework.policies.batch.reservation import Leeway, Reservation, slot_in
 from mesowatt_framework.policies.batch.timeline import Timeline, least_estimate_us
 from mesowatt_framework.state.host import Host, Slot
+from mesowatt_framework.state.pool import lesser
 
 
 class Forecast:

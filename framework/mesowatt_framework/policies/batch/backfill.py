@@ -7,53 +7,48 @@ for as long as nothing ends or is offered.
 
 from collections.abc import Iterable
 from functools import partial
-from itertools import islice
+from itertools import islice, takewhile
 
 from mesowatt_core.jobs import JobSpec
 from mesowatt_core.units import FOREVER_US, SECOND_US
-from mesowatt_framework.api.policy import Placement
+from mesowatt_framework.api.preemption import Preemptor
 from mesowatt_framework.api.registry import register
 from mesowatt_framework.api.view import View
-from mesowatt_framework.placements.simple import FirstFit
 from mesowatt_framework.policies.batch.agent_reservation import AgentReservation
-from mesowatt_framework.policies.batch.backlog import Backlog
+from mesowatt_framework.policies.batch.backlog import backlog_of
 from mesowatt_framework.policies.batch.counted_reservation import CountedReservation
-from mesowatt_framework.policies.batch.fcfs import Discipline, Fcfs, Heads
+from mesowatt_framework.policies.batch.fcfs import Discipline, Fcfs, Heads, first_fit
 from mesowatt_framework.policies.batch.joint_reservation import JointReservation
 from mesowatt_framework.policies.batch.reservation import Leeway, Reservation
 from mesowatt_framework.policies.batch.reservations import Reservations
 from mesowatt_framework.policies.batch.sections import SectionSet
 from mesowatt_framework.policies.batch.timeline import Timeline
 from mesowatt_framework.state.host import is_joint
-from mesowatt_framework.state.queue import Entry, position_of
+from mesowatt_framework.state.queue import Entry, estimate_us, position_of
+from mesowatt_framework.state.reasons import Reason
 
 _FEW = 4  # grown agents, which are cheaper to ask in turn than the pool is
-
-
-def _first_fit(placement: Placement, view: View) -> FirstFit:
-    """The cheapest way to learn whether a job fits at all."""
-    if isinstance(placement, FirstFit):
-        return placement
-    probe = FirstFit()
-    probe.prepare(view)
-    return probe
 
 
 @register("greedy")
 class Greedy(Discipline):
     """In the queue's order, passing over the jobs that do not fit. Large jobs may wait for long."""
 
-    only_launches = _fills_in_order = True
+    only_launches = _fills_in_order = _makes_room_itself = True
 
     def prepare(self, view: View) -> None:
-        self._backlog = Backlog(view, heeds_estimates=False)
-        self._probe = _first_fit(self.placement, view)
+        self._backlog = backlog_of(view, heeds_estimates=False)
+        self._probe = first_fit(self.placement, view)
 
     def schedule(self, view: View) -> None:
         if not view.queue:
             return
         self._backlog.update(view)
         self.placement.begin_pass(view)
+        if preemptor := self._preemptor:
+            for entry in takewhile(preemptor.outranks_any, view.queue):
+                if not self.start(entry, view, "the first in the queue that fits"):
+                    preemptor.make_room(entry)
         # What did not fit in the last pass can fit now only with the help of an agent that has grown.
         only_grown = self.placement.exhaustive and not view.arrived and len(view.grown) <= _FEW
 
@@ -72,14 +67,15 @@ class Easy(Fcfs):
 
     whole_pool = True
     reserves = True
+    _waits_for_room = Reason("resources", behind="reservation")
     only_launches = True
 
     def prepare(self, view: View) -> None:
         super().prepare(view)
         self._view = view
-        self._backlog = Backlog(view, heeds_estimates=True)
+        self._backlog = backlog_of(view, heeds_estimates=True)
         self._timeline = Timeline(view)
-        self._probe = _first_fit(self.placement, view)
+        self._probe = first_fit(self.placement, view)
         self._protected: Heads = {}  # those that the job being tried must not delay
         self._reservation: Reservation | None = None  # theirs, once it has been needed
         self._free_cpus = 0  # after the last pass
@@ -93,7 +89,9 @@ class Easy(Fcfs):
             self._backlog.update(view)
         elif not (view.grown or view.ended) and self._as_it_was(view):
             for entry in sorted(view.arrived, key=position_of):
-                if self._might_start(entry.job):
+                if self._might_start(
+                    view.next_job(entry) if entry.job.checkpoint_us is not None else entry.job
+                ):
                     self._backfill(entry)
             self._backlog.update(view)
         else:
@@ -101,7 +99,25 @@ class Easy(Fcfs):
             while self.sections.named and self._backfill_a_head():
                 Fcfs.schedule(self, view)
             self._backfill_behind(self.heads)
+        while view.held and self._lost_a_head():
+            Fcfs.schedule(self, view)
+            self._backfill_behind(self.heads)
+        if self._preemptor and self.heads:
+            self._preempt_behind(self._preemptor)
         self._free_cpus = view.pool.free_cpus
+
+    def _preempt_behind(self, preemptor: Preemptor) -> None:
+        """A later job may pre-empt if it would be over before any head starts."""
+        view = self._view
+        if any(map(preemptor.has_claim, self.heads)):
+            return
+        for entry in takewhile(preemptor.outranks_any, view.queue):
+            if entry not in self.heads:
+                job = view.next_job(entry)
+                longest_us = max([estimate_us(job), *job.class_to_duration.values()])
+                if view.now_us + longest_us <= self._reserved().shadow_us and preemptor.make_room(entry):
+                    self._protected = {}  # so that the next pass makes the reservation afresh
+                    return
 
     def why_unplaced(self, job: JobSpec, view: View) -> str:
         return super().why_unplaced(job, view) if self._probe.place(job, view) else ""
@@ -132,15 +148,18 @@ class Easy(Fcfs):
         return False
 
     def _backfill(self, entry: Entry) -> None:
-        while entry not in self._protected and entry.pending and self._start_harmlessly(entry):
-            pass
+        while entry not in self._protected and entry.pending:
+            if (self._view.held and self._lost_a_head()) or not self._start_harmlessly(entry):
+                return
 
     def _start_harmlessly(self, entry: Entry) -> bool:
         view, job, reservation = self._view, entry.job, self._reserved()
+        if job.checkpoint_us is not None:
+            job = view.next_job(entry)
         slots = self.placement.place(job, view)
         if slots and not reservation.claim(job, slots):
             slots = reservation.fill_around(job, self.ranked(job, view))
-            if slots and not reservation.claim(job, slots):
+            if slots and not (self.placement._allows(job, slots, view) and reservation.claim(job, slots)):
                 return False
         if slots:
             view.launch(entry, slots, why=_why_backfilled(self._protected) if view.explaining else "")

@@ -3,12 +3,15 @@
 A short queue is read through. A long one is searched with indexes, which know each entry by a number that
 rises along the queue. In order of arrival those numbers are known beforehand. Under a priority an arrival may
 belong anywhere, so arrivals are read through until there are enough to pay for numbering all afresh.
+
+The indexes go by whole estimates, so a job that resumes from a checkpoint is also tried without their help.
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from heapq import merge
-from typing import TYPE_CHECKING
+from itertools import chain, groupby
+from typing import TYPE_CHECKING, Any
 
 from mesowatt_core.jobs import JobSpec
 from mesowatt_framework.api.view import View
@@ -27,7 +30,11 @@ _MOST_CONSTRAINTS = 256  # different ones in the wide index, which asks every ag
 
 
 class Backlog:
-    def __init__(self, view: View, heeds_estimates: bool) -> None:
+    def __init__(self, view: View, heeds_estimates: bool, of_one_cohort: bool = False) -> None:
+        self._by_arrival = of_one_cohort or not view.queue.keyed
+        self._checkpointed = view._job_table.done if heeds_estimates else {}
+        self._resumed: dict[Entry, None] = {}
+        self._view = view
         self._queue = view.queue
         self._pool = view.pool
         self._waiting: dict[Entry, int] = {}  # each with the CPUs of all its units
@@ -36,7 +43,7 @@ class Backlog:
         self._numbered: dict[int, Entry] = {}
         self._version = view.queue.version  # of the order that the numbers follow
         self._need_index = NeedIndex(view, heeds_estimates)
-        self._wide_index = _wide_index_if_it_pays(view.queue.by_arrival, view.pool)
+        self._wide_index = None if of_one_cohort else _wide_index_if_it_pays(view.queue.by_arrival, view.pool)
 
     def update(self, view: View) -> None:
         """Take in the pass's arrivals, and its launches so far."""
@@ -44,9 +51,15 @@ class Backlog:
             entry = self._queue.entries[job.entry.index]  # a subview has entries of its own
             if not entry.pending:
                 self._drop(entry)
-        for entry in view.arrived:
+        if view.arrived:
+            self._take_in(view.arrived)
+
+    def _take_in(self, entries: Iterable[Entry]) -> None:
+        for entry in entries:
             if entry.pending and entry not in self._waiting:
                 self._waiting[entry] = self._unindexed[entry] = entry.job.cpus * entry.job.units
+            if self._checkpointed and entry.job.checkpoint_us is not None:
+                self._resumed[entry] = None
 
     def search(
         self, can_start: Callable[[JobSpec], bool], leeways: Callable[[], Iterable[Leeway]] = tuple
@@ -55,9 +68,28 @@ class Backlog:
 
         A test that fails a job must fail all that need as much. `leeways` tells of any reservation that it heeds.
         """
+        if self._resumed:
+            return self._search_with_resumed(can_start, leeways)
+        return self._search(can_start, leeways)
+
+    def _search_with_resumed(
+        self, can_start: Callable[[JobSpec], bool], leeways: Callable[[], Iterable[Leeway]]
+    ) -> Iterator[Entry]:
+        view = self._view
+        self._resumed = {
+            entry: None for entry in self._resumed if entry.pending and self._has_returned(entry)
+        }
+        resumed = (e for e in sorted(self._resumed, key=position_of) if can_start(view.next_job(e)))
+        for entry, _ in groupby(merge(self._search(can_start, leeways), resumed, key=position_of)):
+            if entry.pending:
+                yield entry
+
+    def _search(
+        self, can_start: Callable[[JobSpec], bool], leeways: Callable[[], Iterable[Leeway]]
+    ) -> Iterator[Entry]:
         if len(self._waiting) <= _SHORT:
             return self._hand_out(self._small_enough(self._waiting), can_start)
-        if self._unindexed or self._version != self._queue.version:
+        if self._unindexed or not (self._by_arrival or self._version == self._queue.version):
             self._index()
         numbers: Iterable[int] = self._need_index.search(can_start)
         if self._wide_index:
@@ -67,6 +99,9 @@ class Backlog:
             found = merge(found, self._small_enough(self._unindexed), key=position_of)
         # Merging reads ahead, so a launch may have taken what a job was found to fit in.
         return self._hand_out(found, can_start if self._wide_index or self._unindexed else None)
+
+    def _has_returned(self, entry: Entry) -> bool:
+        return bool(self._view._job_table.queue.entries[entry.index].again)  # a subview's entry does not know
 
     def _small_enough(self, entries: dict[Entry, int]) -> list[Entry]:
         free_cpus = self._pool.free_cpus
@@ -83,7 +118,7 @@ class Backlog:
                 self._drop(entry)
 
     def _index(self) -> None:
-        if not self._queue.keyed:
+        if self._by_arrival:
             self._add({entry.arrival: entry for entry in self._unindexed})
         elif self._version != self._queue.version or len(self._unindexed) ** 2 > 4 * len(self._waiting):
             # One that has left has missed the new keys, and must be taken in afresh if it comes back.
@@ -107,6 +142,45 @@ class Backlog:
             self._need_index.drop(number)
             if self._wide_index:
                 self._wide_index.drop(entry)
+
+
+class CohortBacklog:
+    """For a queue in cohorts. Each has an index of its own, in order of arrival, which new keys do not spoil."""
+
+    def __init__(self, view: View, heeds_estimates: bool, cohort_of: Callable[[JobSpec], Hashable]) -> None:
+        self._heeds_estimates = heeds_estimates
+        self._cohort_of = cohort_of
+        self._each: dict[Hashable, tuple[Backlog, Entry]] = {}  # with any entry, for the key that they share
+
+    def update(self, view: View) -> None:
+        for job, _ in view.decisions.launched:
+            entry = view.queue.entries[job.entry.index]
+            if not entry.pending and (found := self._each.get(self._cohort_of(entry.job))):
+                found[0]._drop(entry)
+        for entry in view.arrived:
+            if (cohort := self._cohort_of(entry.job)) not in self._each:
+                self._each[cohort] = (Backlog(view, self._heeds_estimates, of_one_cohort=True), entry)
+            self._each[cohort][0]._take_in([entry])
+
+    def search(
+        self, can_start: Callable[[JobSpec], bool], leeways: Callable[[], Iterable[Leeway]] = tuple
+    ) -> Iterator[Entry]:
+        self._each = {cohort: found for cohort, found in self._each.items() if found[0]._waiting}
+        equals = groupby(sorted(self._each.values(), key=_shared_key), _shared_key)
+        searches = ([backlog.search(can_start) for backlog, _ in some] for _, some in equals)
+        return chain.from_iterable(
+            some[0] if len(some) == 1 else merge(*some, key=position_of) for some in searches
+        )
+
+
+def _shared_key(found: tuple[Backlog, Entry]) -> Any:
+    return found[1].position[0]
+
+
+def backlog_of(view: View, heeds_estimates: bool) -> Backlog | CohortBacklog:
+    if cohort_of := view.queue.cohort_of:
+        return CohortBacklog(view, heeds_estimates, cohort_of)
+    return Backlog(view, heeds_estimates)
 
 
 def _wide_index_if_it_pays(entries: list[Entry], pool: Pool) -> "WideIndex | None":

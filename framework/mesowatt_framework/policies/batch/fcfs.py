@@ -5,20 +5,32 @@ cluster without partitions has one head at most, and a job that may run in sever
 """
 
 from collections.abc import Collection, Iterable
+from functools import partial
 from typing import ClassVar
 
 from mesowatt_core.jobs import JobSpec
 from mesowatt_framework.api.policy import Placement, QueuePolicy
 from mesowatt_framework.api.registry import register
 from mesowatt_framework.api.view import View
-from mesowatt_framework.policies.batch.sections import Fronts, Sections, SectionSet
+from mesowatt_framework.placements.simple import FirstFit
+from mesowatt_framework.policies.batch.sections import CohortFronts, Fronts, Sections, SectionSet
 from mesowatt_framework.state.feasibility import Feasibility
 from mesowatt_framework.state.host import Host, Slot, is_joint
 from mesowatt_framework.state.pool import fill
 from mesowatt_framework.state.queue import Entry
+from mesowatt_framework.state.reasons import Reason
 
 Heads = dict[Entry, SectionSet]
 """In the queue's order, each with the sections that it holds."""
+
+
+def first_fit(placement: Placement, view: View) -> FirstFit:
+    """The cheapest way to learn whether a job fits at all."""
+    if isinstance(placement, FirstFit):
+        return placement
+    probe = FirstFit()
+    probe.prepare(view)
+    return probe
 
 
 class Discipline(QueuePolicy):
@@ -46,14 +58,20 @@ class Discipline(QueuePolicy):
             return slots if all(share.host in agents for share in joint.plan(job) or ()) else None
         if all(slot.host in agents for slot in slots):
             return slots
-        return fill(job, (host for host in self.ranked(job, view) if host in agents))
+        kept = fill(job, (host for host in self.ranked(job, view) if host in agents))
+        return kept if kept and self.placement._allows(job, kept, view) else None
+
+    def _place_on(self, agents: Collection[Host], view: View, job: JobSpec) -> list[Slot] | None:
+        slots = self.placement.place(job, view)
+        return slots and self._kept_to(agents, slots, job, view)
 
 
 @register("fcfs")
 class Fcfs(Discipline):
     """First come, first served: a job that does not fit holds up all behind it in its partitions."""
 
-    _fills_in_order = True
+    _fills_in_order = _makes_room_itself = True
+    _waits_for_room: ClassVar[Reason] = Reason("resources", behind="priority")
 
     only_launches: ClassVar[bool] = True
     """Whether a pass in which no job fits changes nothing, so that a turn can be skipped. It is not inherited."""
@@ -64,13 +82,16 @@ class Fcfs(Discipline):
     def prepare(self, view: View) -> None:
         self.sections = Sections(view)
         self.heads: Heads = {}
-        self._fronts = Fronts(view, self.sections, whole_jobs=self.reserves)
+        self._fronts = (CohortFronts if view.queue.cohort_of else Fronts)(
+            view, self.sections, whole_jobs=self.reserves
+        )
 
     def schedule(self, view: View) -> None:
         """Launch from the front of the queue until each section has a head, or no job that competes for it."""
         sections, fronts = self.sections, self._fronts
         heads: Heads = {}
-        before, self.heads = self.heads, heads
+        before = told = self.heads
+        self.heads = heads
         if sections.named and sections.catch_up():
             before = {}
             fronts.clear()
@@ -88,14 +109,29 @@ class Fcfs(Discipline):
                 agents = sections.agents(own)
             worth_trying = entry not in before or before[entry] != own or self._may_fit_now(entry.job, view)
             if worth_trying and (
-                self.start(entry, view, "first in the queue", agents)
-                or _give_up_if_for_the_cloud(entry, view)
+                self.start(entry, view, "first in the queue", agents) or give_up_if_for_the_cloud(entry, view)
             ):
+                if heads and view.held and self._lost_a_head():
+                    heads.clear()
+                    unheld = sections.all
                 continue
+            if self._preemptor:
+                self._preemptor.make_room(
+                    entry, partial(self._place_on, agents, view) if agents else None, agents
+                )
             heads[entry] = own
+            if entry not in told or (view.arrived and entry in view.arrived):
+                view.note_waiting(entry, self._waits_for_room)
             if own == unheld:
-                return
+                break
             unheld -= own
+        for entry in told:
+            if entry.pending and entry not in heads:
+                view.note_waiting(entry, None)
+
+    def _lost_a_head(self) -> bool:
+        """Whether a later job's launch has made a gate hold one."""
+        return not all(head.pending for head in self.heads)
 
     def _may_fit_now(self, job: JobSpec, view: View) -> bool:
         """For a job that did not fit in the last pass."""
@@ -113,7 +149,7 @@ class Fcfs(Discipline):
         return "" if head is job else f"it waited behind {head.name!r}, for which there never was room"
 
 
-def _give_up_if_for_the_cloud(head: Entry, view: View) -> bool:
+def give_up_if_for_the_cloud(head: Entry, view: View) -> bool:
     """A job that fits nothing but an instance type would hold up the queue for ever."""
     if view.elastic and not Feasibility(view.pool, None, view.pool.rules).fits_on_premises(head.job):
         view.give_up(head, "it fits only an instance, and a queue launches none: use the policy `cheapest`")
@@ -138,7 +174,7 @@ class Ljf(Fcfs):
 class Once(Discipline):
     """A job that does not fit when it arrives is unplaced."""
 
-    whole_pool = True
+    whole_pool = _makes_room_itself = True
 
     def prepare(self, view: View) -> None:
         self._offered = False
@@ -149,5 +185,8 @@ class Once(Discipline):
         if view.queue:
             self.placement.begin_pass(view)
         for entry in view.queue if self._offered else ():
-            if not self.start(entry, view, "it fits on arrival"):
+            if not (
+                self.start(entry, view, "it fits on arrival")
+                or (self._preemptor and self._preemptor.make_room(entry))
+            ):
                 view.give_up(entry, "there was no room when it arrived, and the queue is `once`")

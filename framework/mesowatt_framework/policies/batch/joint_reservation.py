@@ -9,10 +9,11 @@ from mesowatt_core.jobs import JobSpec
 from mesowatt_core.resources import Resources
 from mesowatt_core.units import FOREVER_US
 from mesowatt_framework.api.view import View
-from mesowatt_framework.policies.batch.reservation import Reservation, lesser, slot_in
+from mesowatt_framework.policies.batch.reservation import Reservation, slot_in
 from mesowatt_framework.policies.batch.timeline import Timeline
 from mesowatt_framework.state.host import Host, Plan, Slot
 from mesowatt_framework.state.joint import arrange, held_by
+from mesowatt_framework.state.pool import lesser
 
 
 class _Outlook:

@@ -7,10 +7,7 @@ may start if the head still fits at the shadow. A reservation is good until some
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from itertools import zip_longest
 from typing import NamedTuple
-
-from msgspec.structs import replace
 
 from mesowatt_core.jobs import JobSpec
 from mesowatt_core.resources import NOTHING, Resources
@@ -90,18 +87,6 @@ class Reservation(ABC):
             if host.spec.sleep_after_us is not None and not host.jobs:
                 waking_us = max(waking_us, host.spec.wake_time_us)
         return ends_us(job, hosts, self._view.now_us + waking_us)
-
-
-def lesser(one: Resources, other: Resources) -> Resources:
-    """The lesser of each amount."""
-    return replace(
-        one,
-        cpus=min(one.cpus, other.cpus),
-        mem=min(one.mem, other.mem),
-        watts=min(one.watts, other.watts),
-        gpus=tuple(map(min, zip_longest(one.gpus, other.gpus, fillvalue=0))),
-        other=tuple([(name, min(amount, other.amount(name))) for name, amount in one.other]),
-    )
 
 
 def slot_in(usable: Resources, job: JobSpec, host: Host, most: int) -> Slot | None:

@@ -4,7 +4,7 @@ A section is the agents that are in the same partitions, of those that the workl
 the cluster is one section. A job competes for each section that has room for one of its units when empty.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from heapq import heappop, heappush
 from typing import Any
 
@@ -12,7 +12,7 @@ from mesowatt_core.jobs import JobSpec
 from mesowatt_framework.api.view import View
 from mesowatt_framework.state.feasibility import Feasibility
 from mesowatt_framework.state.host import Host, is_joint
-from mesowatt_framework.state.queue import Entry
+from mesowatt_framework.state.queue import Entry, position_of
 
 SectionSet = frozenset[int]
 
@@ -84,31 +84,33 @@ class Fronts:
         self._whole_jobs = whole_jobs
         self._version = view.queue.version
         # For each set of sections that has been asked about: a heap, and the arrivals that have yet to join it.
-        self._heaps: dict[SectionSet, tuple[list[tuple[Any, Entry]], list[Entry]]] = {}
+        self._heaps: dict[SectionSet, tuple[list[tuple[Any, Entry]], set[Entry], list[Entry]]] = {}
 
     def clear(self) -> None:
         self._version, self._heaps = self._queue.version, {}
 
     def add(self, arrived: Sequence[Entry]) -> None:
-        for _, news in self._heaps.values():
+        for _, _, news in self._heaps.values():
             news += arrived
 
     def first(self, among: SectionSet) -> Entry | None:
         if (found := self._heaps.get(among)) is None or self._version != self._queue.version:
             if self._version != self._queue.version or len(self._heaps) == _MOST_KEPT:
                 self.clear()
-            found = self._heaps[among] = (sorted((entry.position, entry) for entry in self._queue), [])
-        heap, news = found
+            heap = sorted((entry.position, entry) for entry in self._queue)
+            found = self._heaps[among] = (heap, {entry for _, entry in heap}, [])
+        heap, members, news = found
         if news:
             for entry in news:
-                if entry.pending:
+                if entry.pending and entry not in members:  # a gate may let it through many times
+                    members.add(entry)
                     heappush(heap, (entry.position, entry))
             news.clear()
         while heap:
             entry = heap[0][1]
             if entry.pending and (among is self._sections.all or self._competes(entry.job, among)):
                 return entry
-            heappop(heap)
+            members.remove(heappop(heap)[1])
         return None
 
     def _competes(self, job: JobSpec, among: SectionSet) -> bool:
@@ -116,3 +118,43 @@ class Fronts:
         if wanted.isdisjoint(among):
             return False
         return not self._whole_jobs or wanted <= among or self._sections.could_hold(job, wanted & among)
+
+
+class CohortFronts(Fronts):
+    """For a queue in cohorts. Each keeps its own order, so new keys cost no sorting."""
+
+    def __init__(self, view: View, sections: Sections, whole_jobs: bool) -> None:
+        super().__init__(view, sections, whole_jobs)
+        self._cohorts: dict[SectionSet, tuple[dict[Hashable, list[tuple[int, Entry]]], set[Entry]]] = {}
+
+    def clear(self) -> None:
+        self._cohorts = {}
+
+    def add(self, arrived: Sequence[Entry]) -> None:
+        for among in self._cohorts:
+            self._join(among, arrived)
+
+    def first(self, among: SectionSet) -> Entry | None:
+        if among not in self._cohorts:
+            if len(self._cohorts) == _MOST_KEPT:
+                self.clear()
+            self._cohorts[among] = ({}, set())
+            self._join(among, list(self._queue))
+        heaps, members = self._cohorts[among]
+        firsts = []
+        for cohort, heap in list(heaps.items()):
+            while heap and not heap[0][1].pending:
+                members.remove(heappop(heap)[1])
+            if heap:
+                firsts.append(heap[0][1])
+            else:
+                del heaps[cohort]
+        return min(firsts, key=position_of, default=None)
+
+    def _join(self, among: SectionSet, entries: Sequence[Entry]) -> None:
+        (heaps, members), cohort_of = self._cohorts[among], self._queue.cohort_of
+        assert cohort_of
+        for entry in entries:
+            if entry not in members and (among is self._sections.all or self._competes(entry.job, among)):
+                members.add(entry)
+                heappush(heaps.setdefault(cohort_of(entry.job), []), (entry.arrival, entry))

@@ -10,7 +10,7 @@ from mesowatt_core.resources import Resources
 from mesowatt_core.units import FOREVER_US
 from mesowatt_framework.api.view import View
 from mesowatt_framework.state.host import Host, RunningJob, special_needs
-from mesowatt_framework.state.queue import estimate_us
+from mesowatt_framework.state.queue import estimate_us, remainder
 
 Release = tuple[int, int, int, RunningJob, Sequence[int]]
 """A time, a number that breaks ties, and the CPUs, job and parts that are expected to end then."""
@@ -57,6 +57,7 @@ class Timeline:
         self._changed: dict[Host, None] | None = None  # watched from the first time that CPUs are missing
         jobs = [entry.job for entry in view.queue.entries]
         sizes = {job.cpus for job in jobs}
+        self._by_class = any(job.class_to_duration for job in jobs)
         self._job_grain = gcd(*sizes)
         self._jobs_are_alike = len(sizes) == 1 and 0 not in sizes and not any(map(special_needs, jobs))
         self._most_mem_per_cpu = max([_mem_per_cpu(job.cpus, job.mem) for job in jobs if job.mem], default=0)
@@ -96,6 +97,15 @@ class Timeline:
         """Whether enough free CPUs, wherever they are, always make room for the job."""
         return self._countable and (self._all_jobs_are_plain or self._is_plain(job))
 
+    def all_can_be_counted(self) -> bool:
+        """Whether CPUs and estimates alone say when each job of the workload can run."""
+        return self._countable and self._all_jobs_are_plain and self.never_waits and not self._by_class
+
+    def end_us(self, job: RunningJob, part: int) -> int:
+        if (releases := self._by_job.get(job)) is None:  # it was launched outside this subview
+            return min(job.launched_us + estimate_us(job.entry.job), FOREVER_US)
+        return releases[0][0] if len(releases) == 1 else next(each[0] for each in releases if part in each[4])
+
     def _is_plain(self, job: JobSpec) -> bool:
         """Its unit divides every agent and every other unit, so no CPUs are stranded, and memory never binds."""
         return (
@@ -106,7 +116,7 @@ class Timeline:
         )
 
     def _add(self, job: RunningJob) -> None:
-        spec = job.entry.job
+        spec = remainder(job.entry.job, job.done) if job.done else job.entry.job
         if job.size and (spec.class_to_duration or self._view.elastic):
             self._by_job[job] = [
                 self._expect(job, end_us, parts, sum([job.parts[part][1].resources.cpus for part in parts]))
@@ -152,7 +162,8 @@ class Timeline:
 
 
 def _parts_by_end(job: RunningJob) -> dict[int, list[int]]:
-    ends = ends_us(job.entry.job, [host for host, _ in job.parts.values()], job.launched_us)
+    spec = remainder(job.entry.job, job.done)
+    ends = ends_us(spec, [host for host, _ in job.parts.values()], job.launched_us)
     by_end: dict[int, list[int]] = {}
     for part, end_us in zip(job.parts, ends, strict=True):
         by_end.setdefault(end_us, []).append(part)
