@@ -1,9 +1,9 @@
-"""Pre-emption and dependencies with real commands."""
+"""Pre-emption, dependencies and progress in live runs, mostly with real commands."""
 
 import pytest
 
 import mesowatt
-from tests.launch.processes import finishes, lines_of, wait_for
+from tests.launch.processes import finishes, lines_of, live, wait_for
 
 pytestmark = pytest.mark.system
 
@@ -87,3 +87,40 @@ def test_a_command_that_fails_while_master_and_framework_restart_decides_its_chi
         "grandchild": "it needs 'child' to finish, which is unplaced",
     }
     mesowatt.Run(gated.run).check()
+
+
+WATCHER = """
+from mesowatt import Policy, Slot, register
+
+@register("watcher")
+class Watcher(Policy):
+    def schedule(self, view):
+        for entry in view.queue:
+            if all(host.room(entry.job) for host in view.pool):
+                view.launch(entry, [Slot(host) for host in view.pool])
+                view.wake_at(view.now_us + 20e6)
+        for job in view.running.values() if view.woken else ():
+            view.record(left=job.remaining_us / 1e6, speed=job.speed, end=job.expected_end_us / 1e6)
+"""
+
+
+def test_a_live_policy_sees_the_progress_of_a_coupled_job_with_phases(tmp_path):
+    """Its second phase gets a quarter of its demand on b, and so half speed, from 10 to 30."""
+    phases = [{"duration": 10, "watts": watts} for watts in (20, 100, 10)]
+    agents = [{"name": name, "cpus": 1, "mem": 1, "watts": watts} for name, watts in (("a", 100), ("b", 25))]
+    (tmp_path / "watcher.py").write_text(WATCHER)
+    jobs = [{"name": "x", "cpu": 1, "ram": 1, "units": 2, "phases": phases}]
+    live(tmp_path / "run", jobs, agents, agent_processes=2, policy="watcher", plugin=tmp_path / "watcher.py")
+    [seen] = lines_of(tmp_path / "run", "policy_figures")
+    start = lines_of(tmp_path / "run", "tasks_started")[-1]["at"]
+    left = 20 - (seen["at"] - start - 10) / 2
+    assert seen["figures"] == pytest.approx({"left": left, "speed": 0.5, "end": start + 50}, abs=0.5, rel=0)
+    assert seen["figures"]["speed"] == 0.5
+    mesowatt.Run(tmp_path / "run").check()
+
+
+def test_a_modelled_agent_draws_the_mean_of_a_real_commands_phases(start, inputs, gated):
+    phases = [{"duration": 30, "watts": 20}, {"duration": 10, "watts": 100}]
+    jobs = [{"name": "x", "cpu": 1, "ram": 1, "phases": phases, "cmd": "sleep 0.2"}]
+    start("run", *inputs(jobs, [NODE[0] | {"watts": 100}]), "--executor", "process").ends()
+    assert {line["watts"] for line in lines_of(gated.run, "power")} == {0, 40}

@@ -1,6 +1,7 @@
 """Pre-emption at the master: its races, and restarts in the middle of it."""
 
 import pytest
+from msgspec.structs import replace
 
 from mesowatt_core import events
 from mesowatt_core.jobs import JobSpec
@@ -73,6 +74,19 @@ def test_a_wide_victim_is_pre_empted_if_any_task_was_killed(other):
     assert ends(bench) == []
     bench.report("a", TASK, State.KILLED)
     assert bench.updates("f")[-1] == ("j", State.PREEMPTED)
+
+
+def test_the_victims_of_a_group_come_back_together():
+    bench = Bench(expected_agents=1)
+    bench.register("a")
+    bench.subscribe("f", omit_starts=True)
+    both = [replace(launch(name, "a"), group="g") for name in "jk"]
+    bench.accept("f", bench.offers("f"), *both)
+    bench.send("f", PREEMPT, replace(PREEMPT, job="k"))
+    bench.report("a", TASK, State.KILLED)
+    assert bench.updates("f") == []
+    bench.report("a", "f.k.1.0", State.KILLED)
+    assert bench.updates("f") == [("j", State.PREEMPTED), ("k", State.PREEMPTED)]
 
 
 def test_a_victim_whose_agent_is_lost_uses_no_retry_and_keeps_only_what_was_heard():

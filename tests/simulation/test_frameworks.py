@@ -118,3 +118,13 @@ def test_a_turn_shows_every_agent_on_offer_as_grown_in_the_clusters_order(framew
     )
     simulated(three, [{"name": "h", "count": 6, "cpus": 1, "mem": 1}], policy="easy")
     assert min(seen) < seen[0] == seen[-1] == 6  # some did leave, and came back
+
+
+def test_contention_goes_by_the_kind_of_another_frameworks_job(frameworks):
+    """Half speed from 10 to 110, beside a job that holds half of the CPUs."""
+    light = {"cpu": 1, "ram": 1}
+    both = frameworks(
+        A=(light | {"contention": {"loud": 2}}, ""), B=(light | {"kind": "loud", "submit": 10}, "")
+    )
+    trace = simulated(both, [{"name": "a", "cpus": 2, "mem": 2}])
+    assert [(line.framework, line.t) for line in only(trace, events.JobEnded)] == [("B", 110), ("A", 150)]

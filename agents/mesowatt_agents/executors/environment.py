@@ -45,7 +45,7 @@ def without_secrets(inherited: Mapping[str, str]) -> dict[str, str]:
 
 def attempt_in(task_id: str) -> str:
     """An id ends in the attempt's number and the part's."""
-    return task_id.rpartition(".")[0].rpartition(".")[2]
+    return task_id.rpartition(".")[0].rpartition(".")[2] or "1"
 
 
 def environment(

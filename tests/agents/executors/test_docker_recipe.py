@@ -38,6 +38,8 @@ async def test_the_container_gets_the_tasks_variables_and_only_its_gpus(tmp_path
     assert list(csv.reader(asked)) == devices
     assert inside == {
         "MESOWATT_TASK": "t",
+        "MESOWATT_ATTEMPT": "1",
+        "MESOWATT_KEPT": "0",
         "MESOWATT_HOST": "gpu",
         "MESOWATT_UNITS": "1",
         "MESOWATT_CPUS": "2.5",
