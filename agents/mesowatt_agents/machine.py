@@ -23,6 +23,9 @@ from collections.abc import Callable, Iterable, Sequence
 from enum import Enum, auto
 from typing import Any
 
+from msgspec.structs import replace
+
+from mesowatt_agents import power
 from mesowatt_agents.gang import Gang
 from mesowatt_agents.runner import TaskRunner
 from mesowatt_core.cluster import AgentSpec
@@ -41,6 +44,7 @@ from mesowatt_core.messages.local import (
     silence,
 )
 from mesowatt_core.outbox import Outbox
+from mesowatt_core.units import FOREVER_US
 
 
 class Registration(Enum):
@@ -82,6 +86,9 @@ class AgentGroup:
         self._warnings = tuple(warnings)
         self._outbox: Outbox[wire.AgentReport] = Outbox(retries=not lossless)
         self._registration = Registration.NEW
+        self._specs = {spec.name: spec for spec in agents}  # as they are registered
+        self._lease_us = FOREVER_US  # when its caps lapse
+        self._lapse_us: int | None = None  # the same, unless they have already
         self._handlers: dict[type, Callable[[Any], None]] = {
             Connected: self._on_connected,
             Disconnected: self._on_disconnected,
@@ -92,7 +99,9 @@ class AgentGroup:
             wire.RunJob: runner.on_run_job,
             wire.SetProgress: runner.on_set_progress,
             wire.KillTasks: runner.on_kill,
-            wire.SetCaps: runner.on_set_caps,
+            wire.SetCaps: self._on_set_caps,
+            wire.LeaseCaps: self._on_lease,
+            wire.SetSleep: lambda told: power.on_set_sleep(runner, told),
             wire.AddInstance: runner.on_add_instance,
             wire.RemoveInstance: runner.on_remove_instance,
             Spawned: runner.on_spawned,
@@ -105,12 +114,18 @@ class AgentGroup:
         runner = self.runner
         step = runner.step = Step()
         times_us, outbox = runner.timers.times_us, self._outbox
+        if self._lapse_us is not None and self._lapse_us <= now_us:
+            runner.advance(self._lapse_us)
+            runner.now_us = self._lapse_us
+            self._lapse()
         if times_us and times_us[0] <= now_us:
             runner.advance(now_us)
         runner.now_us = now_us
         for _, messages in inbox:
             for message in messages:
                 self._handlers[type(message)](message)
+        if self._lapse_us is not None and self._lapse_us <= now_us:
+            self._lapse()  # caps or their lease have come too late
         if runner.unsettled or runner.changed_gangs:
             runner.settle()
         if times_us and times_us[0] <= now_us:
@@ -121,12 +136,12 @@ class AgentGroup:
         if self.draw_to_driver and report.power:
             step.send(LOCAL, TrueDraw(report.power))
             report.power = []
-        if report.updates or report.power or report.caps or report.speeds:
+        if report.updates or report.power or report.caps or report.speeds or report.sleep:
             runner.report = wire.AgentReport()
             outbox.put(report, now_us, step)
         step.wake_us = runner.timers.next_us()
-        if outbox.retry_at_us is not None:
-            step.wake_us = earliest(step.wake_us, outbox.retry_at_us)
+        if outbox.retry_at_us is not None or self._lapse_us is not None:
+            step.wake_us = earliest(step.wake_us, outbox.retry_at_us, self._lapse_us)
         return step
 
     def samples(self, at_us: int, hosts: Iterable[str] | None = None) -> list[Sample]:
@@ -135,6 +150,19 @@ class AgentGroup:
         return [
             nodes[host].sample(at_us) if host in nodes else silence(host, at_us) for host in hosts or nodes
         ]
+
+    def _on_set_caps(self, caps: wire.SetCaps) -> None:
+        self.runner.on_set_caps(caps)
+        self._on_lease(wire.LeaseCaps(self._lease_us))
+
+    def _on_lease(self, lease: wire.LeaseCaps) -> None:
+        self._lease_us = lease.until_us
+        self._lapse_us = None if lease.until_us == FOREVER_US else lease.until_us
+
+    def _lapse(self) -> None:
+        self._lapse_us = None
+        power.lapse_caps(self.runner)
+        self.runner.settle()
 
     def _on_meter_reading(self, reading: MeterReading) -> None:
         if self._registration is not Registration.NEW:  # before that, the run's clock is not going
@@ -155,7 +183,7 @@ class AgentGroup:
         ended = [name for update in updates if update.state is not RUNNING for name in update.tasks]
         register = wire.Register(
             incarnation=self._incarnation,
-            agents=[node.spec for node in self.nodes.values()],
+            agents=[self._specs.get(name, node.spec) for name, node in self.nodes.items()],
             next_seq=self._outbox.next_seq,
             running=self.runner.unfinished,
             ended=[task_id for name in ended for task_id in task_ids(name)],
@@ -180,6 +208,10 @@ class AgentGroup:
         runner.repeat_speeds()
         runner.step.log("info", "registered", agents=len(self.nodes))
         if before is Registration.NEW:
+            for node in self.nodes.values() if registered.times_sleep else ():
+                node.spec = replace(node.spec, sleep_after_us=None)
+            for host in registered.asleep:
+                power.put_to_sleep(runner, self.nodes[host])
             runner.start_metering(min(runner.now_us, registered.at_us))
 
     def _on_disconnected(self, _: Disconnected) -> None:

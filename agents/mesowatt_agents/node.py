@@ -230,9 +230,10 @@ class Node(Timed):
         return CapChange(self.spec.name, now_us, watts, self.cap_serial, None if watts == asked else asked)
 
     def idle_since(self, at_us: int) -> None:
-        """Count energy from the idle draw that the master traced when the agent joined."""
+        """Count energy from the draw that the master traced when the agent joined."""
         if self.modelled and not self._measured:
-            self._draw, self._energy_j = PowerChange(self.spec.name, at_us, self.spec.idle_watts, 0.0), 0.0
+            watts = self.spec.sleep_watts if self.asleep else self.spec.idle_watts
+            self._draw, self._energy_j = PowerChange(self.spec.name, at_us, watts, 0.0, 0, self.asleep), 0.0
 
     def modelled_change(self, now_us: int, demand: int) -> PowerChange | None:
         """The new draw, if the model's figures have changed."""

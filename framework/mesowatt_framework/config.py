@@ -49,6 +49,7 @@ class FrameworkConfig(Struct, kw_only=True):
     capper: CapControl | None = None
     capper_spec: str = ""
     retries: int = 3
+    forecast_error: float = 0.0  # of tariffs that have yet to begin, likewise
     seed: int = 0
     variation: float = 0.0  # of run times: their standard deviation over their mean
     explain: bool = False

@@ -20,6 +20,7 @@ The state is in parts that change independently:
 
     runtime/subscription   whether the master is listening, and has been told Waiting or Done
     runtime/offers         whether the cluster is shared, and what the master holds back
+    state/power            draws, caps and sleep, and what the policy has asked of them
     runtime/gates          which jobs are held back, by dependencies and gates
     state/jobs             each job, from its arrival to its end
 
@@ -86,6 +87,8 @@ class Framework:
         self._job_table.clock = self._view
         if config.variation:
             self._job_table.variation = partial(run_time_factor, config.variation, config.seed, config.name)
+        self._view._power.forecast_error, self._view._power.seed = config.forecast_error, config.seed
+        self._power = self._view._power.state
         self._gatekeeper = self._job_table.keeper = Gatekeeper(self._view, self._job_table)
         self._replies = OfferReplies(self._view, config.policy, whole_pool)
         self._explainer = Explainer(self._view, config.policy_spec, config.log_schedule)
@@ -113,6 +116,7 @@ class Framework:
             wire.Offers: self._on_offers,
             wire.Rescind: self._on_rescind,
             wire.JobUpdates: self._on_updates,
+            wire.PowerNews: self._on_power_news,
             wire.Sharing: self._on_sharing,
             wire.Stalled: self._on_stalled,
         }
@@ -151,6 +155,8 @@ class Framework:
             try:
                 if error is not None:
                     raise self._blame_policy(error) from error
+                if self._power.asked:  # first, so that a job starts under its cap
+                    step.send(MASTER, self._power.take_request())
                 self._send_decisions(step)
             except MesowattError as failure:
                 self._fail(failure)
@@ -161,6 +167,8 @@ class Framework:
         alarm_us = (
             min(view.alarms_us) if view.alarms_us and (view.queue or view.running or view.held) else None
         )
+        if self._power.told is not None:
+            alarm_us = self._tend_power()
         if job_table.gated:
             decided = job_table.dependencies and job_table.dependencies.decided  # by a policy's `give_up`
             alarm_us = earliest(alarm_us, self._gatekeeper.next_us, view.now_us + 1 if decided else None)
@@ -186,6 +194,8 @@ class Framework:
             self._due_us = min(self._due_us, *view.alarms_us)
             view.alarms_us = {time_us for time_us in view.alarms_us if time_us > now_us}
             view.woken = True
+        if self._power.in_use:
+            self._note_power_changes(now_us)
         if job_table.gated:
             self._ask_gates()
         if not (view.grown or job_table.arrived or job_table.ended or view.woken or self._pass_due):
@@ -320,6 +330,7 @@ class Framework:
         self._feasibility, self._pass_due = None, True
         with blamed_on(self._what):  # gates hear of the jobs
             updates = self._job_table.catch_up(told, pool, view.now_us)
+        self._power.on_subscribed(told)
         self._subscription.open()
         self._outbox.open(view.now_us, self._step)
         self._prepare(told)
@@ -414,6 +425,10 @@ class Framework:
         if update.state is State.UNREACHABLE:
             self._step.send(MASTER, wire.Kill(update.job, update.attempt, lost=True))
 
+    def _on_power_news(self, news: wire.PowerNews) -> None:
+        self._subscription.last_offer_id = max(self._subscription.last_offer_id, news.offer_id)
+        self._power.on_news(news)
+
     def _on_sharing(self, sharing: wire.Sharing) -> None:
         self._replies.set_shared(sharing.shared)
         self._pass_due = True
@@ -421,12 +436,33 @@ class Framework:
     def _on_stalled(self, stalled: wire.Stalled) -> None:
         if self._subscription.state is not WAITING:
             return  # it crossed a pass, which may have started something
+        if self._power.wake_for_stall():
+            self._subscription.stop_waiting()
+            return
         with blamed_on(self._what):
             reasons = why_stalled(self._view, self.config.policy, self._what, set(stalled.unreachable))
         for entry, reason in (reasons or self._gatekeeper.why_stalled()).items():
             self._job_table.unplace(entry, reason, self._view.now_us)
         self._pass_due = True
         self._subscription.stop_waiting()
+
+    # Power
+
+    def _note_power_changes(self, now_us: int) -> None:
+        view, power = self._view, self._power
+        view.alarms_us.update(power.alarms_us)
+        power.alarms_us.clear()
+        if view._power.take_changes(now_us, self._job_table.ended):
+            view.woken = True
+
+    def _tend_power(self) -> int | None:
+        """Sends what was asked outside a pass. Returns the next alarm, which may put an idle host to sleep."""
+        view = self._view
+        if self._power.asked:
+            self._step.send(MASTER, self._power.take_request())
+        if not (view.queue or view.running or view.held or self._job_table.next_arrival_us is not None):
+            return None
+        return earliest(min(view.alarms_us, default=None), view._power.next_change_us)
 
     # Capping
 

@@ -40,6 +40,7 @@ from mesowatt_master.allocator import Allocator
 from mesowatt_master.jobs import Jobs
 from mesowatt_master.power import draws
 from mesowatt_master.power.caps import on_cap_applied, set_caps
+from mesowatt_master.power.sleep import Sleep
 from mesowatt_master.records import (
     CONNECTED,
     AgentRecord,
@@ -53,6 +54,7 @@ from mesowatt_master.trace.convert import agent_line
 class AgentRegistry:
     def __init__(self, master: MasterState, allocator: Allocator, jobs: Jobs) -> None:
         self.vanished: list[AgentRecord] = []  # instances that their group no longer has
+        self.sleep = Sleep(master, jobs, self._lose)
         self._master = master
         self._allocator = allocator
         self._jobs = jobs
@@ -84,7 +86,7 @@ class AgentRegistry:
             master.warn(message)
         if register.hosts_instances:
             master.provider = link
-        registered = Registered(master.now_us)
+        registered = self._registered()
         if master.started:
             master.step.send(peer, registered)
         returning = []
@@ -99,6 +101,7 @@ class AgentRegistry:
         if register.restarted:
             # An earlier Registered may have been lost. The group's idle draw then dates from that one.
             registered.at_us = min([master.now_us, *(a.drawn_us for a in returning if a.watts is not None)])
+            registered.asleep = [agent.name for agent in returning if draws.sleeps_on(master, agent)]
         if register.hosts_instances:
             self.vanished += [agent for agent in master.absent if agent.spec.instance_type and not agent.link]
         master.step.log("info", "agents registered", count=len(register.agents), total=len(master.agents))
@@ -111,6 +114,8 @@ class AgentRegistry:
             agent.presence, agent.incarnation = CONNECTED, link.incarnation
         if self._master.started:
             self._enrol(agent)
+            if link:
+                self.sleep.note_idle(agent)
             if link and not spec.instance_type:
                 for framework in self._master.frameworks.values():
                     self._master.tell(framework, AgentAdded(spec))
@@ -125,7 +130,10 @@ class AgentRegistry:
         for agent in ordered:
             self._enrol(agent)
         for peer in master.links:
-            master.step.send(peer, Registered(master.now_us))
+            master.step.send(peer, self._registered())
+
+    def _registered(self) -> Registered:
+        return Registered(self._master.now_us, times_sleep=self._master.config.holds_launches)
 
     def remove(self, agent: AgentRecord) -> None:
         """For an instance, once it has no tasks."""
@@ -172,21 +180,35 @@ class AgentRegistry:
         link = master.links.pop(peer)
         if master.provider is link:
             master.provider = None
+        gone = [agent for agent in link.agents if not self.sleep.is_suspended(agent)]
         for agent in link.agents:
+            agent.link = None
+        for agent in gone:
             if master.started:
-                agent.presence, agent.link = Presence.DISCONNECTED, None
-                self._allocator.close_agent(agent)
-                master.step.events.append(events.AgentDisconnected(master.t, agent.spec.name))
+                self._close(agent)
             else:
                 del master.agents[agent.spec.name]
         if master.started:
-            self.await_return(list(link.agents), max(0, master.now_us - silent_us))
-        master.step.log(
-            "warning", "agents disconnected", t=master.t, hosts=[a.spec.name for a in link.agents][:32]
-        )
+            self.await_return(gone, max(0, master.now_us - silent_us))
+        if gone or not link.agents:
+            master.step.log("warning", "agents disconnected", t=master.t, hosts=[a.name for a in gone][:32])
+
+    def _close(self, agent: AgentRecord) -> None:
+        agent.presence = Presence.DISCONNECTED
+        self._allocator.close_agent(agent)
+        self._master.step.events.append(events.AgentDisconnected(self._master.t, agent.name))
+
+    def _lose(self, agent: AgentRecord) -> None:
+        """For a suspended host that did not come back."""
+        self._close(agent)
+        self.await_return([agent], self._master.now_us)
 
     def await_return(self, agents: list[AgentRecord], since_us: int) -> None:
         master, config = self._master, self._master.config
+        for agent in filter(self.sleep.is_suspended, agents):  # as a restarted master finds them
+            self.set_presence(agent, CONNECTED)
+            self._allocator.open_agent(agent)
+        agents = [agent for agent in agents if not self.sleep.is_suspended(agent)]
         for agent in agents:
             agent.absent_since_us = agent.last_heard_us = since_us
             self._strays -= len(agent.strays)
@@ -227,13 +249,14 @@ class AgentRegistry:
         missing = []
         for agent in agents:
             restarted = register.restarted and agent.incarnation != register.incarnation
-            if restarted:
+            if restarted and not self.sleep.is_suspended(agent):
                 draws.estimate(master, agent)
             agent.link, agent.incarnation = link, link.incarnation
             link.agents[agent] = None
             self.set_presence(agent, Presence.CLEARING)
             master.step.events.append(events.AgentReturned(master.t, agent.spec.name, restarted))
-            if restarted:
+            # A group that missed its first Registered may have been woken since.
+            if restarted or (register.restarted and not agent.always_ready):
                 draws.start_metering(master, agent, link)
             missing += [(record, restarted) for record in agent.task_records() if record.id not in remembered]
         for record, restarted in missing:
@@ -247,8 +270,12 @@ class AgentRegistry:
                 )
         self._kill_strays(link, register.running)
         self._tell_of_tasks(agents)
-        set_caps(master, {agent: agent.cap_watts for agent in agents if agent.cap_watts is not None})
+        if master.config.budget_moves:  # the last caps may be of a budget that is gone
+            master.power.cap_unknown |= dict.fromkeys(agents)
+        else:
+            set_caps(master, {agent: agent.cap_watts for agent in agents if agent.cap_watts is not None})
         for agent in agents:
+            self.sleep.on_return(agent)
             self._reopen_if_clear(agent)
 
     def _kill_strays(self, link: Link, running: list[str]) -> None:
@@ -263,8 +290,9 @@ class AgentRegistry:
     def _reopen_if_clear(self, agent: AgentRecord) -> None:
         if not agent.strays:
             agent.presence = CONNECTED
-            del self._master.absent[agent]
+            self._master.absent.pop(agent, None)
             self._allocator.open_agent(agent)
+            self.sleep.note_idle(agent)
 
     # Reports
 
@@ -285,6 +313,9 @@ class AgentRegistry:
                     self._clear_strays(update)
             if report.power:
                 draws.take_in(self._master, link, report.power)
+            for change in report.sleep:
+                if (agent := self._master.agents.get(change.host)) and agent.link is link:
+                    self.sleep.on_change(agent, change)
         if not report.seq % self._master.config.acknowledge_every:
             self._master.step.send(peer, Acknowledge(link.next_seq - 1))
 

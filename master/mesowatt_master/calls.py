@@ -8,7 +8,7 @@ from mesowatt_core.messages.common import Acknowledge, Launch, State
 from mesowatt_core.units import SECOND_US, micros
 from mesowatt_master.allocator import Allocator
 from mesowatt_master.jobs import Jobs
-from mesowatt_master.power.caps import set_caps
+from mesowatt_master.power.control import PowerControl
 from mesowatt_master.preemption import preempt
 from mesowatt_master.records import (
     ACTIVE,
@@ -22,7 +22,8 @@ from mesowatt_master.validation import CLOSED, problem_with, take
 
 
 class Calls:
-    def __init__(self, master: MasterState, allocator: Allocator, jobs: Jobs) -> None:
+    def __init__(self, master: MasterState, allocator: Allocator, jobs: Jobs, power: PowerControl) -> None:
+        self._power = power
         self._master = master
         self._allocator = allocator
         self._jobs = jobs
@@ -54,7 +55,10 @@ class Calls:
                 self._refuse(framework, launch, State.ERROR, problem)
                 all_valid = False
                 continue
-            self._jobs.launch(framework, launch, take(launch, offered))
+            runs = take(launch, offered)
+            if self._power.touched:
+                self._power.before_launch(framework, runs)
+            self._jobs.launch(framework, launch, runs)
             if launch.group:
                 grouped = True
         if grouped:
@@ -119,16 +123,16 @@ class Calls:
 
     def on_request_caps(self, framework: FrameworkRecord, request: wire.RequestCaps) -> None:
         master = self._master
-        caps = {}
+        shares = {}
         for host, share in request.shares.items():
             agent = master.agents.get(host)
-            if agent and agent.spec.peak_watts and 0 <= share <= 1 and master.config.budget_watts is None:
-                caps[agent] = round(share * agent.spec.peak_watts)
+            if agent and agent.spec.peak_watts and 0 <= share <= 1:
+                shares[agent] = share
             else:
                 master.step.log("warning", "cap ignored", framework=framework.name, host=host, cap=share)
                 if agent:  # or else it is an instance that has just ended
                     master.warn(f"the master ignored caps that framework {framework.name!r} asked for")
-        set_caps(master, {agent: watts for agent, watts in caps.items() if watts != agent.cap_watts})
+        self._power.caps.set_for_capper(shares)
 
     # Reports
 

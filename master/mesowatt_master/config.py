@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from mesowatt_core.cluster import AgentSpec, Elastic
-from mesowatt_core.events import Event
+from mesowatt_core.events import BudgetSet, Event
 from mesowatt_core.units import SECOND_US
 
 
@@ -17,7 +17,11 @@ class MasterConfig(Struct, kw_only=True):
     listed_agents: tuple[AgentSpec, ...] = ()  # an agent of one of these names must have these figures
     only_listed: bool = False  # no other may join before the start
     elastic: Elastic | None = None
-    budget_watts: int | None = None  # milliwatts
+    budget_watts: int | None = None  # milliwatts; of one that moves, the highest
+    budgets: tuple[BudgetSet, ...] = ()  # the cluster's and then racks', unless there is only a constant
+    sleep_command: tuple[str, ...] = ()  # these suspend and wake a host, and a live driver runs them
+    wake_command: tuple[str, ...] = ()
+    wake_timeout_us: int = 300 * SECOND_US
     allocation_interval_us: int = 0  # 0 allocates whenever something has changed
     offer_timeout_us: int | None = None
     unreachable_after_us: int = 5 * SECOND_US
@@ -30,3 +34,12 @@ class MasterConfig(Struct, kw_only=True):
     draw_is_known: bool = False  # the driver says what absent agents draw, so nothing is estimated
     speed: float | None = None  # seconds of the run in one of the wall clock; None in virtual time
     wall_start: float | None = None  # the Unix time of second 0, which a live driver renews until the start
+
+    @property
+    def holds_launches(self) -> bool:
+        """Whether a launch may have to wait in the master, for power or for a suspended host."""
+        return self.budget_watts is not None or bool(self.sleep_command)
+
+    @property
+    def budget_moves(self) -> bool:
+        return any(len(budget.values) > 1 for budget in self.budgets)

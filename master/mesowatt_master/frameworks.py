@@ -25,7 +25,7 @@ from mesowatt_core.messages.scheduler import LiveJob, Sharing, Subscribe, Subscr
 from mesowatt_master.admission import Admission
 from mesowatt_master.allocator import Allocator
 from mesowatt_master.jobs import Jobs
-from mesowatt_master.power.caps import share_of
+from mesowatt_master.power.control import PowerControl
 from mesowatt_master.records import (
     ACTIVE,
     FrameworkRecord,
@@ -36,7 +36,10 @@ from mesowatt_master.trace.convert import framework_lines
 
 
 class FrameworkRegistry:
-    def __init__(self, master: MasterState, allocator: Allocator, jobs: Jobs, admission: Admission) -> None:
+    def __init__(
+        self, master: MasterState, allocator: Allocator, jobs: Jobs, admission: Admission, power: PowerControl
+    ) -> None:
+        self._power = power
         self._admission = admission
         self._master = master
         self._allocator = allocator
@@ -116,6 +119,7 @@ class FrameworkRegistry:
             return
         framework.standing, reason = standing, standing.name.lower()
         self._master.step.events.append(events.FrameworkEnded(self._master.t, framework.name, reason))
+        self._power.on_framework_ended(framework)
         self.update_sharing()
         if not all(other.ended for other in self._master.frameworks.values()):
             self._allocator.rescind_all(framework)
@@ -174,7 +178,6 @@ class FrameworkRegistry:
             elastic=master.config.elastic,
             shared=self._allocator.shared,
             budget_watts=master.config.budget_watts,
-            caps={a.spec.name: share_of(a, a.cap_watts) for a in agents if a.cap_watts is not None},
             jobs=[*framework.completed, *map(self._jobs.state_of, framework.live.values())],
             live=[
                 LiveJob(
@@ -187,5 +190,6 @@ class FrameworkRegistry:
             unplaced=[Unplaced(name, "", (), up_to) for name, up_to in framework.unplaced_up_to.items()],
             live_run=master.live,
         )
+        self._power.welcome(framework, subscribed)
         master.tell(framework, subscribed)
         self._allocator.revive(framework)

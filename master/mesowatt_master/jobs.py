@@ -69,7 +69,7 @@ class Jobs:
         self.aside = SetAside(master, allocator)
         self._master = master
         self._allocator = allocator
-        self._budgeted = master.config.budget_watts is not None
+        self._budgeted = master.config.holds_launches
         # Those with news in this step, and their parts that ended:
         self._progressed: dict[Attempt, list[int]] = {}
         self._tracks_vacated = self._budgeted or master.config.elastic is not None

@@ -37,7 +37,7 @@ from mesowatt_core.machine import Disconnected, Inbox, Interrupt, Step, earliest
 from mesowatt_core.messages import scheduler as wire
 from mesowatt_core.messages.agent import AgentReport, Pace, Register
 from mesowatt_core.messages.common import STAGING, Refused, Shutdown
-from mesowatt_core.messages.local import TrueDraw
+from mesowatt_core.messages.local import HostCommandEnded, TrueDraw
 from mesowatt_core.messages.status import Status
 from mesowatt_core.units import MILLI
 from mesowatt_core.version import FORMAT_VERSION, VERSION
@@ -52,8 +52,9 @@ from mesowatt_master.instances import Instances
 from mesowatt_master.jobs import Jobs
 from mesowatt_master.outside import Outside
 from mesowatt_master.power import draws
-from mesowatt_master.power.budget import Budget, problem_with_budget
+from mesowatt_master.power.control import PowerControl
 from mesowatt_master.power.coverage import SampleCoverage
+from mesowatt_master.power.scopes import problem_with_budgets
 from mesowatt_master.preemption import end_stopped
 from mesowatt_master.records import (
     WAITING,
@@ -82,19 +83,20 @@ class Master:
         jobs = self._jobs = Jobs(state, allocator)
         self._agent_registry = AgentRegistry(state, allocator, jobs)
         self._admission = Admission(state)
-        self._framework_registry = FrameworkRegistry(state, allocator, jobs, self._admission)
+        power = self._power = PowerControl(state, allocator, jobs, self._agent_registry.sleep)
+        self._framework_registry = FrameworkRegistry(state, allocator, jobs, self._admission, power)
         self._instances = Instances(state, allocator, jobs, self._agent_registry)
         self._outside = Outside(state, allocator, jobs, self._framework_registry)
         self._gangs = Gangs(state, jobs.progress)
         self._coverage = SampleCoverage(state)
-        self._budget: Budget | None = None
         self._idle_since_us: int | None = None  # since when only absent agents have kept the run going
-        calls = Calls(state, allocator, jobs)
+        calls = Calls(state, allocator, jobs, power)
         self._from_peers: dict[type, Callable[[str, Any], None]] = {
             Register: self._on_register,
             AgentReport: self._agent_registry.on_report,
             Pace: self._gangs.on_pace,
             TrueDraw: lambda _, draw: draws.on_true_draw(state, draw),
+            HostCommandEnded: lambda _, ended: self._agent_registry.sleep.on_command_ended(ended),
             wire.Subscribe: self._framework_registry.on_subscribe,
             wire.Abort: lambda _, abort: self._end("error", abort.message),
             Disconnected: self._on_disconnected,
@@ -109,6 +111,7 @@ class Master:
             wire.Kill: calls.on_kill,
             wire.Reconcile: calls.on_reconcile,
             wire.RequestCaps: calls.on_request_caps,
+            wire.RequestPower: power.on_request,
             wire.RequestInstance: self._instances.on_request,
             wire.FrameworkReport: calls.on_report,
             wire.SamplesHeard: self._coverage.on_heard,
@@ -116,7 +119,7 @@ class Master:
             wire.Done: lambda framework, _: self._framework_registry.end(framework, Standing.DONE),
         }
         replay = Replay(state, jobs, self._agent_registry, self._framework_registry, self._instances)
-        replay.read(self._admission.reading(journal))
+        replay.read(power.reading(self._admission.reading(journal)))
         self._replay = replay if state.started else None
 
     @property
@@ -157,7 +160,7 @@ class Master:
             self._coverage.resume(self._replay.last_line_us)
             self._replay.resume()
             self._replay = None
-            self._open_budget()
+            self._power.open(resumed=True)
         for peer, messages in inbox:
             for message in messages:
                 kind = type(message)
@@ -199,17 +202,14 @@ class Master:
         if self._framework_registry.dismiss_misfits():
             return False
         self._admission.settle()
-        budget = config.budget_watts
-        if problem := budget is not None and problem_with_budget(
-            budget, (a.spec for a in state.agents.values())
-        ):
+        if problem := problem_with_budgets(config, [agent.spec for agent in state.agents.values()]):
             self._end("error", problem)
             return False
         self._open_trace()
         state.started = True
         self._agent_registry.start()
         self._framework_registry.start()
-        self._open_budget()
+        self._power.open(resumed=False)
         state.step.log("info", "run started", agents=len(state.agents), frameworks=list(state.frameworks))
         return True
 
@@ -228,11 +228,8 @@ class Master:
             budget_watts=None if config.budget_watts is None else config.budget_watts / MILLI,
         )
         self._state.step.events += [started, *config.preamble]
+        self._state.step.events += self._power.budgets() if config.budgets else ()
         self._state.step.events += [events.RunWarning(0.0, message) for message in self._state.warnings]
-
-    def _open_budget(self) -> None:
-        if self.config.budget_watts is not None:
-            self._budget = Budget(self._state, self._jobs, self.config.budget_watts)
 
     def _settle(self, step: Step) -> None:
         """Everything that follows from this step's news is done once, here."""
@@ -241,8 +238,8 @@ class Master:
             state.run_timers()
         if self.config.elastic is not None or self._instances.asked:
             self._instances.tend()
-        if self._budget is not None:
-            self._budget.balance()
+        if self._power.holds:
+            self._power.settle()
         if state.live:
             self._coverage.record_if_due()
         if self._gangs.changed:
@@ -251,6 +248,8 @@ class Master:
             end_stopped(jobs, allocator)
         if jobs.has_news or jobs.progress.changed:
             jobs.flush()
+        if self._power.reports:
+            self._power.report()
         if allocator.changed or allocator.asking or self.config.allocation_interval_us:
             allocator.allocate()
         if state.finite_tasks:
@@ -299,7 +298,9 @@ class Master:
                 ]
                 message = f"framework {gone[0]!r} disconnected and did not come back" if gone else ""
                 self._end("error" if gone else "complete", message)
-        elif not self._allocator.has_more_to_offer and not (patient and state.awaits_agents):
+        elif not (
+            self._allocator.has_more_to_offer or self._power.is_awaited or (patient and state.awaits_agents)
+        ):
             for framework in at_work:
                 framework.stop_waiting()
                 state.tell(framework, wire.Stalled([agent.name for agent in state.absent | state.aside]))
@@ -311,6 +312,7 @@ class Master:
         elif state.live:
             self._coverage.record()
         self._outside.before_the_end()
+        self._power.close()
         for agent in state.absent:
             if not agent.link:
                 draws.estimate(state, agent)

@@ -9,6 +9,7 @@ from mesowatt_core.ids import parts_named
 from mesowatt_core.machine import Message, Step
 from mesowatt_core.units import SECOND_US
 from mesowatt_master.config import MasterConfig
+from mesowatt_master.power.books import PowerBooks
 from mesowatt_master.records import AgentRecord, Attempt, FrameworkRecord, Link, TaskRecord
 
 _AWAITED_TIMES_ASIDE = 6  # 1 + 2 + ... + 32 s, which is about as long as jobs wait for an absent agent
@@ -38,7 +39,7 @@ class MasterState:
         self.some_must_wake = False  # an agent has joined that boots or sleeps
         self.wide = False  # an attempt of several tasks has been launched
         self.abandoned: dict[str, str] = {}  # the host of each task that was given up for lost
-        self.cap_bounds = 0  # the sum of the highest caps that may be in force
+        self.power = PowerBooks()
         self.serial = 0  # of the last command to agents
         self.timers: list[tuple[int, int, Callable[[], None]]] = []
         self._ticket = count()

@@ -24,7 +24,7 @@ def status_of(master: MasterState, ended: bool, brief: bool) -> Status:
         expected_agents=master.config.expected_agents,
         task_count=sum(attempt.unended for attempt in master.attempts.values()),
         watts=None if None in draws or not draws else sum(filter(None, draws)),
-        budget_watts=master.config.budget_watts,
+        budget_watts=master.power.cluster.watts if master.power.cluster else master.config.budget_watts,
     )
     if not brief:
         status.agents = list(map(_agent, master.agents.values()))

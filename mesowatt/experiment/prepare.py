@@ -20,11 +20,12 @@ from mesowatt_core.errors import InputError
 from mesowatt_core.events import Event, SavingsPlan
 from mesowatt_core.ids import escape
 from mesowatt_core.jobs import JobSpec, Workload
-from mesowatt_core.units import micros, milli
+from mesowatt_core.units import micros
 from mesowatt_framework.api.registry import FileText, build_capper, build_policy
+from mesowatt_framework.cappers.budget import Budget
 from mesowatt_framework.config import FrameworkConfig
 from mesowatt_master.config import MasterConfig
-from mesowatt_master.power.budget import problem_with_budget
+from mesowatt_master.power.scopes import problem_with_budgets
 
 WorkloadLike = Path | str | Workload
 ClusterLike = Path | str | Cluster | None
@@ -72,6 +73,7 @@ class FrameworkPlan:
             capper_spec=options.capper or "",
             retries=options.retries,
             variation=options.variation,
+            forecast_error=options.forecast_error,
             seed=options.seed,
             explain=options.explain,
             warnings=self.warnings,
@@ -168,8 +170,6 @@ def master_config(
     budget = budget_of(options)
     if budget is not None and cluster.elastic:
         raise InputError("a power budget needs a fixed cluster, and this one has an [elastic] section")
-    if problem := budget is not None and problem_with_budget(budget, cluster.agents):
-        raise InputError(problem)
     preamble: list[Event] = []
     if (options.carbon, options.electricity_price, options.pue) != (None, None, None):
         from mesowatt.formats.tariffs import load_tariffs
@@ -177,36 +177,46 @@ def master_config(
         preamble += load_tariffs(options, epoch_s)
     if cluster.elastic:
         preamble += [SavingsPlan(0.0, *commitment) for commitment in cluster.elastic.commitments.items()]
-    return MasterConfig(
+    config = MasterConfig(
         expected_agents=len(cluster.agents),
         expected_frameworks=frameworks,
         until_us=None if options.until is None else micros(options.until),
         seed=options.seed,
         elastic=cluster.elastic,
-        budget_watts=budget,
         allocation_interval_us=micros(options.allocation_interval),
         offer_timeout_us=None if options.offer_timeout is None else micros(options.offer_timeout),
         unreachable_after_us=micros(options.unreachable_after),
         fill=options.fill,
         preamble=tuple(preamble),
     )
+    if budget is not None:
+        from mesowatt.formats.series_budgets import set_budgets
+
+        set_budgets(config, budget, options, epoch_s, cluster.agents)
+        if problem := problem_with_budgets(config, cluster.agents):
+            raise InputError(problem)
+    return config
 
 
 def tariff_inputs(options: Options) -> dict[str, str]:
     """The role of each series that is a file and not a number, by path."""
     series = {options.carbon: "carbon", options.electricity_price: "electricity price", options.pue: "PUE"}
+    if budget := budget_of(options):
+        series |= {budget.watts: "budget", budget.racks: "racks' budgets"}
     return {path: role for path, role in series.items() if path and Path(path).is_file()}
 
 
-def budget_of(options: Options) -> int | None:
-    """The milliwatts of `--capper budget:watts=W`."""
+def budget_of(options: Options) -> Budget | None:
+    """The options of `--capper budget`, which is the master's to keep."""
     if options.capper is None or options.capper.partition(":")[0].strip().lower() != "budget":
         return None
-    return milli(build_capper(options.capper).watts)
+    budget: Budget = build_capper(options.capper)
+    return budget
 
 
 def check_options(options: Options) -> None:
     least = {"default_duration": 0, "until": 0, "retries": 0, "variation": 0, "allocation_interval": 0}
+    least["forecast_error"] = 0
     least_above_zero = dict.fromkeys(("offer_timeout", "unreachable_after", "fill"), 1e-6)
     for name, bound in (least | least_above_zero).items():
         value = getattr(options, name)
@@ -306,6 +316,8 @@ def _power_notes(plans: list[FrameworkPlan], cluster: Cluster, options: Options)
 def _tariff_notes(options: Options) -> list[str]:
     if (options.carbon, options.electricity_price, options.pue) != (None, None, None):
         return []
+    if {"budget", "racks' budgets"} & set(tariff_inputs(options).values()):
+        options = dataclasses.replace(options, start_time=None)
     return [
         f"--{name.replace('_', '-')} changes nothing without "
         + ("--pue" if name == "pue_column" else "--carbon or --electricity-price")

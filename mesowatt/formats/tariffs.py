@@ -3,6 +3,7 @@
 import math
 import re
 from bisect import bisect_right
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime, tzinfo
 from pathlib import Path
@@ -26,7 +27,7 @@ _OTHER_TITLES = re.compile(
 )
 
 
-class _Quantity(NamedTuple):
+class Quantity(NamedTuple):
     name: str
     option: str
     column_option: str
@@ -34,9 +35,10 @@ class _Quantity(NamedTuple):
     titles: tuple[str, ...]  # patterns for the column's title, the surest first
     preferred: tuple[str, ...]  # among several such columns
     never: str
+    factor: Callable[[Series, str], float] | None = None  # for a column, where `measure` cannot find it
 
 
-_CARBON = _Quantity(
+_CARBON = Quantity(
     "carbon",
     "--carbon",
     "--carbon-column",
@@ -45,7 +47,7 @@ _CARBON = _Quantity(
     ("(?<!in)direct", "actual", "^(?!.*forecast)"),
     r"price|preis|prix|cost|lmp|[€$£]|\b(eur|usd|gbp|ct|nox|so ?2)\b",
 )
-_ELECTRICITY = _Quantity(
+_ELECTRICITY = Quantity(
     "electricity",
     "--electricity-price",
     "--price-column",
@@ -55,20 +57,22 @@ _ELECTRICITY = _Quantity(
     r"congestion|\bloss|intensity|\b(k?g|lbs?) ?co ?2|^(demand|load|consumption|energy|generation)\W*[km]wh?\W*$",
 )
 _RATIO = Measure("PUE", "--pue", "", (), lambda middle, most: True)
-_PUE = _Quantity(
-    "pue", "--pue", "--pue-column", _RATIO, (r"\bpue\b|usage effectiveness",), (), r"temp|°|\b[km]?wh?\b"
+_PUE = Quantity(
+    "pue",
+    "--pue",
+    "--pue-column",
+    _RATIO,
+    (r"\bpue\b|usage effectiveness",),
+    (),
+    r"temp|°|\b[km]?wh?\b",
+    lambda series, column: 1,
 )
 _MOST_PUE = 20  # more is a percentage, or another column
 
 
 def load_tariffs(options: Options, epoch_s: float | None) -> list[Tariff]:
     """The series that the options name. `epoch_s` is the date of second 0, where the workload has one."""
-    dated_by, same_clock = "the workload's dates", False
-    zone = zones.chosen(options.timezone)
-    if options.start_time is not None:
-        with v.in_file("--start-time"):
-            epoch_s, dated_by = _start_time(options.start_time.strip(), zone), "--start-time"
-            same_clock = cells.moment(options.start_time.strip(), zone=zone).tzinfo is None
+    dates = dating(options, epoch_s)
     tariffs = []
     for quantity, given, column, unit_name in (
         (_CARBON, options.carbon, options.carbon_column, options.carbon_unit),
@@ -76,14 +80,25 @@ def load_tariffs(options: Options, epoch_s: float | None) -> list[Tariff]:
         (_PUE, options.pue, options.pue_column, None),
     ):
         unit = chosen_unit(quantity.measure, unit_name)
-        if given is not None and not _is_number(given):
+        if given is not None and not is_number(given):
             series = Series(Source(given, options.timezone), quantity.column_option)
-            tariffs.append(_from_file(quantity, series, column, unit, epoch_s, dated_by, same_clock))
+            tariffs.append(from_file(quantity, series, column, unit, *dates))
         elif column is not None:
             raise InputError(f"{quantity.column_option} needs a file in {quantity.option}")
         elif given is not None:
             tariffs.append(_constant(quantity, round(float(given) * unit.factor, 12)))
     return tariffs
+
+
+def dating(options: Options, epoch_s: float | None) -> tuple[float | None, str, bool]:
+    """The last three arguments of `from_file`."""
+    dated_by, same_clock = "the workload's dates", False
+    zone = zones.chosen(options.timezone)
+    if options.start_time is not None:
+        with v.in_file("--start-time"):
+            epoch_s, dated_by = _start_time(options.start_time.strip(), zone), "--start-time"
+            same_clock = cells.moment(options.start_time.strip(), zone=zone).tzinfo is None
+    return epoch_s, dated_by, same_clock
 
 
 def _start_time(given: str, zone: tzinfo) -> float:
@@ -98,7 +113,7 @@ def _start_time(given: str, zone: tzinfo) -> float:
     return found[0]
 
 
-def _is_number(given: str) -> bool:
+def is_number(given: str) -> bool:
     with suppress(ValueError):
         float(given)
         return True
@@ -107,21 +122,21 @@ def _is_number(given: str) -> bool:
     return False
 
 
-def _constant(quantity: _Quantity, value: float) -> Tariff:
+def _constant(quantity: Quantity, value: float) -> Tariff:
     with v.in_file(quantity.option):
         _check_value(quantity, value)
     message = f"a constant {value:g} {quantity.measure.unit}"
     return Tariff(t=0, name=quantity.name, times=(0.0,), values=(value,), message=message)
 
 
-def _check_value(quantity: _Quantity, value: float) -> None:
+def _check_value(quantity: Quantity, value: float) -> None:
     v.number(abs(value) if quantity is _ELECTRICITY else value)  # markets do clear below zero
     if quantity is _PUE and not 1 <= value <= _MOST_PUE:
         raise v.Invalid(f"a PUE is from 1 to {_MOST_PUE}, such as 1.3, and not {value:g}")
 
 
-def _from_file(
-    quantity: _Quantity,
+def from_file(
+    quantity: Quantity,
     series: Series,
     wanted: str | None,
     unit: Unit,
@@ -133,7 +148,10 @@ def _from_file(
     source = series.source
     column, others = _choose_column(quantity, series, wanted)
     points = series.points(column, lambda value: _check_value(quantity, value))
-    factor = 1 if quantity is _PUE else series_factor(quantity.measure, series, column, unit, points.values)
+    if quantity.factor:
+        factor = quantity.factor(series, column)
+    else:
+        factor = series_factor(quantity.measure, series, column, unit, points.values)
     series.require_zone(points, beside_utc=epoch_s is not None and not same_clock)
     first, last = points.times[0], points.times[-1]
     zero, lined_up = _second_zero(series, first, epoch_s, dated_by)
@@ -175,7 +193,7 @@ def _spelt(time_s: float) -> str:
     return datetime.fromtimestamp(time_s, UTC).strftime("%Y-%m-%d %H:%M:%S UTC")
 
 
-def _choose_column(quantity: _Quantity, series: Series, wanted: str | None) -> tuple[str, list[str]]:
+def _choose_column(quantity: Quantity, series: Series, wanted: str | None) -> tuple[str, list[str]]:
     """The column to use, and the others of its kind."""
     if not series.numeric:
         raise series.source.error("has times, but no column of numbers")
@@ -193,7 +211,7 @@ def _choose_column(quantity: _Quantity, series: Series, wanted: str | None) -> t
     )
 
 
-def _likely_columns(quantity: _Quantity, series: Series) -> list[str]:
+def _likely_columns(quantity: Quantity, series: Series) -> list[str]:
     usual = series.layout.column if quantity is _ELECTRICITY else None
     if found := [title for title in series.numeric if usual and re.fullmatch(usual, plain(title))]:
         return found
@@ -208,7 +226,7 @@ def _likely_columns(quantity: _Quantity, series: Series) -> list[str]:
     return plausible
 
 
-def _named_column(quantity: _Quantity, series: Series, wanted: str) -> str | None:
+def _named_column(quantity: Quantity, series: Series, wanted: str) -> str | None:
     """`wanted` names a column, the rows of a region, or both with a comma between them."""
     whole = any(plain(wanted) in plain(title) for title in series.numeric)
     if not whole and series.keep(wanted):

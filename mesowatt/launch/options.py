@@ -1,12 +1,18 @@
 """The options that only live runs have."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
+
+from msgspec.structs import replace
 
 from mesowatt.launch.host_options import HostOptions
 from mesowatt.options import Options, option
 from mesowatt.telemetry.options import TelemetryOptions
+from mesowatt_core.cluster import AgentSpec
 from mesowatt_core.errors import InputError
+from mesowatt_core.units import micros
+from mesowatt_master.config import MasterConfig
 
 FASTEST = 1e6
 EMULATED_ONLY = "--insecure is for emulated agents only: --executor process and --power-meter rapl need TLS"
@@ -28,8 +34,32 @@ class ServerOptions:
     listen: str | None = option(None, "The master's address. Port 0 picks a free one.", "HOST:PORT")
     http: str | None = option(None, "Also serve Mesos's scheduler API there.", "HOST:PORT")
     insecure: bool = option(False, "No TLS, and no token by hand or over --http. Emulated agents only.")
+    sleep_command: str | None = option(
+        None, "The master runs this to suspend a host: 'suspend {host}'.", "COMMAND"
+    )
+    wake_command: str | None = option(
+        None, "And this to wake it: 'wakeonlan {mac}', by its attribute.", "COMMAND"
+    )
+    wake_timeout: float = option(300.0, "How long either command, and a host's return, may take.", "S")
+
+    def with_commands(self, config: MasterConfig, agents: Sequence[AgentSpec]) -> MasterConfig:
+        from mesowatt_master.power.commands import parse_command
+
+        sleep = parse_command("--sleep-command", self.sleep_command, agents)
+        wake = parse_command("--wake-command", self.wake_command, agents)
+        return replace(
+            config, sleep_command=sleep, wake_command=wake, wake_timeout_us=micros(self.wake_timeout)
+        )
 
     def __post_init__(self) -> None:
+        if (self.sleep_command is None) != (self.wake_command is None):
+            raise InputError("--sleep-command and --wake-command go together")
+        if self.sleep_command and (self.speed != 1 or self.insecure):
+            raise InputError("--sleep-command is for real hosts, so it takes neither --speed nor --insecure")
+        if not 0 < self.wake_timeout <= FASTEST:
+            raise InputError(
+                f"--wake-timeout: must be above 0 and at most {FASTEST:,.0f}, not {self.wake_timeout:g}"
+            )
         if not 1 / FASTEST <= self.speed <= FASTEST:
             raise InputError(f"--speed: must be above 0 and at most {FASTEST:,.0f}, not {self.speed:g}")
 
@@ -48,6 +78,8 @@ class LiveOptions(TelemetryOptions, HostOptions, ServerOptions):
         ServerOptions.__post_init__(self)
         if self.speed != 1 and self.is_real:
             raise InputError("--speed: must be 1 with --executor process or --power-meter rapl")
+        if self.sleep_command and self.executor != "process":
+            raise InputError("--sleep-command needs --executor process: emulated agents sleep without one")
         if self.insecure and self.is_real:
             raise InputError(EMULATED_ONLY)
         if self.agent_processes is not None and self.agent_processes < 1:

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from mesowatt.experiment import run_folder
-from mesowatt.experiment.prepare import Experiment
+from mesowatt.experiment.prepare import Experiment, budget_of
 from mesowatt.launch.options import NOT_FOR_FRAMEWORK, NOT_FOR_MASTER
 from mesowatt.launch.terms import Terms
 from mesowatt.options import Options
@@ -16,6 +16,7 @@ from mesowatt.run_files import RECORD
 from mesowatt_core.errors import InputError
 from mesowatt_core.events import Event, FrameworkRegistered, RunStarted, TargetClass, Tariff
 from mesowatt_core.messages.scheduler import Subscribe
+from mesowatt_master.config import MasterConfig
 
 _MOST_COPIED = 256 << 20  # in base64, this still fits one batch
 
@@ -55,40 +56,40 @@ class RecordReaper:
         self._run = run
         self._terms = terms
         self._options = options
-        self._held: dict[tuple[str, str], tuple[Record, list[Tariff]]] = {}  # by name and fingerprint
+        self._held: dict[tuple[str, str], Record] = {}  # by name and fingerprint
+        self._dated_by: str | None = None  # the framework whose dates the series follow
 
     def terms(self, seed: int | None) -> bytes:
         return msgspec.json.encode(msgspec.structs.replace(self._terms, seed=seed))
 
-    def receive(self, info: Subscribe, started: bool) -> None:
+    def receive(self, info: Subscribe, started: bool, config: MasterConfig) -> None:
         try:
             record = msgspec.json.decode(info.record, type=Record)
         except msgspec.DecodeError as error:
             raise InputError(f"the framework's record cannot be read: {error}") from None
-        self._held[info.name, info.fingerprint] = record, [] if started else self._tariffs(record)
+        if not started and info.name <= (self._dated_by or info.name) and self._line_up(record, config):
+            self._dated_by = info.name
+        self._held[info.name, info.fingerprint] = record
 
     def complete(self, lines: list[Event]) -> list[Event]:
-        """Files the records of the frameworks that these lines register, and dates the top of the trace."""
+        """Files the records of the frameworks that these lines register, and adds their targets."""
         keys = [(each.framework, each.fingerprint) for each in lines if isinstance(each, FrameworkRegistered)]
         joined = {key[0]: self._held.pop(key) for key in keys if key in self._held}
-        for name, (record, _) in joined.items():
+        for name, record in joined.items():
             self._file(name, record)
         if not isinstance(lines[0], RunStarted):
             return lines
         self._held.clear()
         run_folder.amend(self._run, {"seed": lines[0].seed})
-        dated = next((tariffs for _, tariffs in joined.values() if tariffs), [])
-        targets = [line for record, _ in joined.values() for line in record.targets]
-        rest = [line for line in lines[1:] if not (dated and isinstance(line, Tariff))]
-        return [lines[0], *dated, *targets, *rest]
+        targets = [line for record in joined.values() for line in record.targets]
+        return [lines[0], *targets, *lines[1:]]
 
-    def _tariffs(self, record: Record) -> list[Tariff]:
-        """The master's series, lined up with this workload's dates. Empty if that changes nothing."""
+    def _line_up(self, record: Record, config: MasterConfig) -> bool:
+        """Line the master's series up with this workload's dates. False if that changes nothing."""
         options, zone = self._options, self._options.timezone or record.options.get("timezone")
-        if options.carbon is None and options.electricity_price is None and options.pue is None:
-            return []
         if record.epoch_s is None and zone == options.timezone:
-            return []
+            return False
+        from mesowatt.formats.series_budgets import set_budgets
         from mesowatt.formats.tariffs import load_tariffs
 
         inputs = json.loads((self._run / RECORD).read_bytes())["inputs"]
@@ -102,7 +103,14 @@ class RecordReaper:
             for given in (options.carbon, options.electricity_price, options.pue)
         )
         options = dataclasses.replace(options, carbon=carbon, electricity_price=price, pue=pue, timezone=zone)
-        return load_tariffs(options, record.epoch_s)
+        tariffs = load_tariffs(options, record.epoch_s)
+        if config.budgets and (budget := budget_of(options)):
+            budget.watts, budget.racks = (
+                copies.get(str(Path(each)), each) for each in (budget.watts, budget.racks)
+            )
+            set_budgets(config, budget, options, record.epoch_s, config.listed_agents)
+        config.preamble = (*tariffs, *(line for line in config.preamble if not isinstance(line, Tariff)))
+        return True
 
     def _file(self, name: str, record: Record) -> None:
         own = NOT_FOR_MASTER | {

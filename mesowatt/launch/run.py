@@ -135,6 +135,7 @@ def _plan(experiment: Experiment, live: LiveOptions) -> tuple[MasterPlan, Creden
     options, cluster, config = experiment.options, experiment.cluster, experiment.master
     address = Address.parse(live.listen or ("0.0.0.0:0" if cluster.remotes else "127.0.0.1:0"))
     config = replace(config, speed=live.speed, expected_frameworks=config.expected_frameworks + live.outside)
+    config = live.with_commands(config, cluster.agents)
     plan = MasterPlan(config=config, listen=str(address), log_level=options.log_level)
     if live.http:
         plan.http = HttpPlan(

@@ -117,7 +117,7 @@ def _folder_for(out: Path | None, force: bool, own: MasterOptions, options: Opti
     if own.seed is not None:
         options = dataclasses.replace(options, seed=own.seed)
     cluster = load_cluster(own.cluster, options.set) if own.cluster else Cluster(agents=())
-    config = master_config(options, cluster, own.frameworks)
+    config = own.with_commands(master_config(options, cluster, own.frameworks), cluster.agents)
     expected = own.agents if own.agents is not None else len(cluster.agents) if own.cluster else 1
     address = Address.parse(own.listen or DEFAULT_ADDRESS)
     http = HttpPlan(listen=own.http, insecure=own.insecure, early=True) if own.http else None

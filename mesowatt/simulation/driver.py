@@ -92,6 +92,8 @@ class Simulation:
             raise InputError(f"there is no framework {unknown[0]!r}; there are {', '.join(self.frameworks)}")
         for name, process in self.frameworks.items():
             process.pauses = not frameworks or name in frameworks
+            if process.pauses and isinstance(process.machine, Framework):
+                process.machine.config.policy.watches = True  # type: ignore[attr-defined]
         instants, abandoned = self._instants(), False
         paused = next(instants, None)
         while paused:

@@ -9,6 +9,7 @@ from mesowatt_core.progress import Progress
 from mesowatt_core.units import SECOND_US
 
 KILL_GRACE_US = 3 * SECOND_US
+SHORTEST_WAKE_US = SECOND_US  # a host that a policy woke stays up this long, whatever its `sleep_after`
 
 # From agents to the master
 

@@ -13,6 +13,7 @@ from mesowatt_core.jobs import JobSpec, Limit
 from mesowatt_core.machine import Message
 from mesowatt_core.messages.common import Launch
 from mesowatt_core.messages.scheduler import Kill, RequestInstance, Switch
+from mesowatt_framework.api.power import PowerDesk, PowerView
 from mesowatt_framework.api.tasks import resumed, runs_in, stretched, task_holding, task_on
 from mesowatt_framework.state.feasibility import Feasibility, in_shape
 from mesowatt_framework.state.host import Host, Plan, Run, RunningJob, Slot
@@ -46,7 +47,7 @@ class Scheduler(Protocol):
     def _run_pass(self, view: "View") -> None: ...
 
 
-class View:
+class View(PowerView):
     """The cluster and the workload. The same object is given to `prepare` and to every pass.
 
     Times are microseconds of the run, and amounts are thousandths.
@@ -86,6 +87,7 @@ class View:
         self._last_runs: dict[Host, tuple[JobSpec | None, list[Run]]] = {}
         self._build_policy = build_policy
         self._job_table = job_table
+        self._power = PowerDesk(pool, self)
 
     def launch(
         self,
@@ -160,6 +162,8 @@ class View:
                 host.jobs[first_id] = running
                 used[host] = None
         running.whole = runs
+        if self._power.state.sleepers:
+            self._power.state.on_launch(host for _, hosts in runs for host in hosts)
         if running.size > 1:
             pool.rules.wide = True
         decisions.launched.append((running, why))
@@ -327,7 +331,7 @@ class Subview(View):
             for name, job in whole.running.items()
             if all(hosts(host) for _, some in job.runs for host in some)
         }
-        self._whole = whole
+        self._whole, self._power = whole, whole._power
         self._policy = policy
         self._turned_away = turned_away
         self._joint = pool.rules.joint and Joint(pool, table.waiting_with)

@@ -1,5 +1,7 @@
 """Cappers that do not wait for telemetry."""
 
+from contextlib import suppress
+
 from mesowatt_core.errors import InputError
 from mesowatt_framework.api.capper import Capper
 from mesowatt_framework.api.readings import Readings
@@ -13,11 +15,23 @@ class Budget(Capper):
     """Never let the cluster draw more than this: caps follow demand, and launches wait for them."""
 
     # Only the master can hold a launch back, so it does the work, and this is just the option.
-    watts: float
+    watts: str  # a number, or a CSV time series
+    column: str = ""
+    racks: str = ""  # watts for each, a list such as r1:400,r2:300, or a time series with a column for each
+    by: str = "rack"  # the attribute that says which rack an agent is in
+    within: float = 5.0  # the seconds that a lowered budget may take to apply
 
     def __post_init__(self) -> None:
-        if not 0 < self.watts <= MOST_WATTS:
-            raise InputError(f"watts must be above 0 and at most {MOST_WATTS:g}, not {self.watts:g}")
+        with suppress(ValueError):  # it is a file
+            checked_watts(self.watts)
+        if not 0 < self.within <= MOST_WATTS:
+            raise InputError(f"within must be some seconds above 0, not {self.within:g}")
+
+
+def checked_watts(given: str) -> float:
+    if not 0 < (watts := float(given)) <= MOST_WATTS:
+        raise InputError(f"watts must be above 0 and at most {MOST_WATTS:g}, not {watts:g}")
+    return watts
 
 
 @register("fixed")

@@ -82,9 +82,15 @@ class Host:
     """Amounts are thousandths. Policies read these fields and never change them."""
 
     __slots__ = (
+        "_others_cap",
+        "_others_demand",
+        "_pending",
         "_rules",
         "_slot",
         "_unusual",
+        "asleep",
+        "cap",
+        "draw",
         "exact",
         "free",
         "index",
@@ -93,6 +99,7 @@ class Host:
         "name",
         "nothing",
         "offers",
+        "own_cap",
         "ready_us",
         "spec",
         "total",
@@ -102,7 +109,12 @@ class Host:
         self.name = spec.name
         self.spec = spec
         self.index = index  # its place in the pool
-        self.ready_us = ready_us  # when an instance has booted
+        self.ready_us = ready_us  # when it has booted or woken; while a wake is held up, the earliest
+        # These are kept up to date only in a framework that is watching.
+        self.asleep = self._pending = False  # it is not asleep from when a wake or a launch is asked for
+        self.cap = self.own_cap = self._others_cap = 1.0  # shares of its peak: in force, and the policy's own
+        self.draw: int | None = None  # idle included
+        self._others_demand = 0
         self.total = spec.total
         self.nothing = Resources(gpus=(0,) * spec.gpus) if spec.gpus else NOTHING
         self.free = self.nothing  # what is on offer; `gpus` has every device
@@ -126,6 +138,10 @@ class Host:
         if not self._rules.wide:
             return self.jobs
         return {job.task_id(job.part_on(self)): job for job in self.jobs.values()}
+
+    def is_ready(self, now_us: int) -> bool:
+        """Whether a task would start at once: it is not asleep, waking or booting."""
+        return not (self.asleep or self._pending) and self.ready_us <= now_us
 
     def allows(self, job: JobSpec) -> bool:
         """Whether the job's pin, GPU models and partitions let it run here."""

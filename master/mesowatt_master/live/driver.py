@@ -23,6 +23,7 @@ from mesowatt_master.config import MasterConfig
 from mesowatt_master.live.peers import Peers
 from mesowatt_master.live.services import add_services
 from mesowatt_master.machine import Master
+from mesowatt_master.power.commands import HostCommands
 from mesowatt_master.trace.file import TraceWriter, read_journal
 from mesowatt_protos import channels
 from mesowatt_protos.access import Address, Credentials
@@ -40,8 +41,8 @@ class RunFolder(Protocol):
     def terms(self, seed: int | None) -> bytes:
         """The answer to GetTerms."""
 
-    def receive(self, info: Subscribe, started: bool) -> None:
-        """Take a framework's record. An InputError refuses the framework."""
+    def receive(self, info: Subscribe, started: bool, config: MasterConfig) -> None:
+        """Take a framework's record, and date the config's series by it. An InputError refuses the framework."""
 
     def complete(self, lines: list[Event]) -> list[Event]:
         """One step's lines, with what the records add."""
@@ -91,6 +92,7 @@ class MasterDriver:
         self._silent_s = config.unreachable_after_us / SECOND_US
         self.pump = Pump(self, self._clock, self._perform)
         self._peers = Peers(self._clock, self._silent_s, self._feed, log)
+        self._commands = HostCommands(config, lambda ended: self.pump.feed(LOCAL, [ended]))
 
     async def run(
         self, address: Address, credentials: Credentials, on_listening: Callable[[Address], None]
@@ -110,6 +112,7 @@ class MasterDriver:
                 return self._master.outcome
             finally:
                 await server.stop(1)
+                await self._commands.finish(self._log)
 
     def interrupt(self, error: str = "") -> None:
         self.pump.feed(LOCAL, [Interrupt(error)])
@@ -161,7 +164,7 @@ class MasterDriver:
                 return
             if isinstance(message, Subscribe) and message.record and self._folder:
                 try:
-                    self._folder.receive(message, self._master.started)
+                    self._folder.receive(message, self._master.started, self._master.config)
                 except InputError as error:
                     self._refuse(peer, "framework", str(error))
                     return
@@ -183,6 +186,7 @@ class MasterDriver:
             self._peers.send(peer, messages)
             if self.to_stream:
                 self.to_stream(peer, messages)
+        self._commands.start(step.messages.get(LOCAL, ()))
         if step.notes:
             self._log(step.plain_notes())
         if self._master.outcome:

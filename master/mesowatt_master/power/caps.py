@@ -26,14 +26,17 @@ def set_caps(master: MasterState, caps: dict[AgentRecord, int]) -> None:
 
 
 def on_cap_applied(master: MasterState, agent: AgentRecord, change: CapChange) -> None:
-    if change.serial == agent.cap_serial:
+    lapsed = not change.serial
+    if lapsed:
+        master.power.cap_unknown[agent] = None
+    elif change.serial == agent.cap_serial:
         set_bound(master, agent, change.watts if change.requested is None else change.requested)
     if is_measured(agent):  # hardware may hold a higher limit than it was given
         set_bound(master, agent, max(agent.cap_bound, change.watts))
     at, share = change.at_us / SECOND_US, round(share_of(agent, change.watts), 6)
     requested = None if change.requested is None else change.requested / MILLI
     master.step.events.append(
-        events.CapApplied(master.t, agent.name, at, share, change.watts / MILLI, requested)
+        events.CapApplied(master.t, agent.name, at, share, change.watts / MILLI, requested, lapsed)
     )
 
 
@@ -42,8 +45,8 @@ def is_measured(agent: AgentRecord) -> bool:
 
 
 def set_bound(master: MasterState, agent: AgentRecord, watts: int) -> None:
-    master.cap_bounds += watts - agent.cap_bound
     agent.cap_bound = watts
+    master.power.recount(agent)
 
 
 def share_of(agent: AgentRecord, watts: int | None) -> float:

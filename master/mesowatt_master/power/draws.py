@@ -9,6 +9,7 @@ from mesowatt_core.messages.agent import PowerChange
 from mesowatt_core.messages.local import TrueDraw
 from mesowatt_core.units import MILLI, SECOND_US
 from mesowatt_core.wide import ranges_of
+from mesowatt_master.power.books import ASLEEP
 from mesowatt_master.records import (
     AgentRecord,
     Link,
@@ -25,8 +26,26 @@ def start_metering(master: MasterState, agent: AgentRecord, link: Link) -> None:
     """The master writes the idle draw, so that it is known even if the agent is never heard again."""
     spec = agent.spec
     if spec.watts is not None and not link.measured:
-        agent.watts, agent.drawn_us = spec.idle_watts, master.now_us
-        master.step.events.append(events.Power(master.t, spec.name, master.t, spec.idle_watts / MILLI, 0.0))
+        agent.asleep, agent.drawn_us = sleeps_on(master, agent), master.now_us
+        agent.watts = spec.sleep_watts if agent.asleep else spec.idle_watts
+        line = events.Power(master.t, spec.name, master.t, agent.watts / MILLI, 0.0, asleep=agent.asleep)
+        master.step.events.append(line)
+
+
+def sleeps_on(master: MasterState, agent: AgentRecord) -> bool:
+    """An emulated host that the master put to sleep is not woken by its agent's crash or restart."""
+    return master.power.sleep.get(agent) is ASLEEP and not master.config.sleep_command
+
+
+def suspend(master: MasterState, agent: AgentRecord, asleep: bool) -> None:
+    """A host cannot say what it draws while it is suspended, so the master does. Of a measured one it is a guess."""
+    if asleep != agent.asleep:
+        agent.asleep, agent.drawn_us = asleep, max(agent.drawn_us, master.now_us)
+        agent.watts = agent.spec.sleep_watts if asleep else agent.spec.idle_watts or agent.least_watts or 0
+        at, guessed = agent.drawn_us / SECOND_US, agent.least_watts is not None
+        master.step.events.append(
+            events.Power(master.t, agent.name, at, agent.watts / MILLI, asleep=asleep, lost=guessed)
+        )
 
 
 def take_in(master: MasterState, link: Link | None, changes: Sequence[PowerChange]) -> None:
@@ -105,8 +124,10 @@ def on_true_draw(master: MasterState, draw: TrueDraw) -> None:
     take_in(master, None, draw.changes)
     for host, watts in draw.down.items():
         agent = master.agents[host]
-        agent.watts, agent.drawn_us = watts, master.now_us
-        master.step.events.append(events.Power(master.t, host, master.t, watts / MILLI, down=True))
+        asleep = sleeps_on(master, agent)
+        agent.watts, agent.drawn_us = min(watts, agent.spec.sleep_watts) if asleep else watts, master.now_us
+        line = events.Power(master.t, host, master.t, agent.watts / MILLI, asleep=asleep, down=True)
+        master.step.events.append(line)
 
 
 def estimate(master: MasterState, agent: AgentRecord) -> None:
@@ -118,12 +139,13 @@ def estimate(master: MasterState, agent: AgentRecord) -> None:
     if agent.watts is None or master.config.draw_is_known:
         return
     at_us, lines = max(agent.last_heard_us, agent.reported_us), master.step.events
-    if agent.presence is not Presence.UNREACHABLE or at_us < agent.given_up_us:
+    gone = agent.presence is Presence.UNREACHABLE and not (agent.asleep and sleeps_on(master, agent))
+    if not gone or at_us < agent.given_up_us:
         held = agent.watts / MILLI
         lines.append(
             events.Power(master.t, agent.name, at_us / SECOND_US, held, asleep=agent.asleep, lost=True)
         )
-    if agent.presence is Presence.UNREACHABLE:
+    if gone:
         at_us, idle = max(at_us, agent.given_up_us), (agent.spec.idle_watts or agent.least_watts or 0) / MILLI
         lines.append(events.Power(master.t, agent.name, at_us / SECOND_US, idle, lost=True))
     agent.watts, agent.drawn_us = None, at_us

@@ -1,7 +1,7 @@
 """How a budget's watts above idle are shared among agents by their demand. Amounts are milliwatts."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from mesowatt_core.power import least_supplied
 from mesowatt_master.power.caps import is_measured
@@ -17,12 +17,14 @@ _MOST_UNUSED = 0.01
 
 
 class Shares:
-    """Every agent gets the same supply, except that none gets more than it can use."""
+    """Every agent gets the same supply, except that none gets more than it can use or its `ceiling` allows."""
 
-    def __init__(self) -> None:
+    def __init__(self, ceiling: Callable[[AgentRecord], int]) -> None:
+        self._ceiling = ceiling
+        self._room: int | None = None  # at the last sharing out
         self.limits: dict[AgentRecord, int] = {}  # of the agents that have tasks
         self.floor = 0  # the sum of the lowest limits that they could have
-        self._demands: dict[AgentRecord, int] = {}
+        self.demands: dict[AgentRecord, int] = {}
         self._changed: dict[AgentRecord, None] = {}
         self._total = 0
         self._extra_per_watt = math.inf  # what an agent gets above its floor, for each watt of demand
@@ -30,10 +32,10 @@ class Shares:
 
     def update(self, agent: AgentRecord) -> None:
         """Take in a change of the agent's load, or of whether it is there."""
-        self.floor -= least_supplied(self._demands.pop(agent, 0))
+        self.floor -= least_supplied(self.demands.pop(agent, 0))
         if agent.presence is CONNECTED and agent.tasks:
-            self._demands[agent] = agent.load.demand(agent.spec)
-            self.floor += least_supplied(self._demands[agent])
+            self.demands[agent] = agent.load.demand(agent.spec)
+            self.floor += least_supplied(self.demands[agent])
         self._changed[agent] = None
 
     def share_out(self, room: int) -> Iterable[AgentRecord]:
@@ -41,25 +43,26 @@ class Shares:
         changed, self._changed = self._changed, {}
         for agent in changed:
             self._total -= self.limits.pop(agent, 0)
-            if agent in self._demands:
+            if agent in self.demands:
                 self.limits[agent] = self._limit(agent, self._extra_per_watt)
                 self._total += self.limits[agent]
                 self._spare_is_wanted |= _feels_any_cap(agent)
-        leeway = int(room * _MOST_UNUSED) if len(self._demands) > _FEW_AGENTS else 0
+        leeway = int(room * _MOST_UNUSED) if len(self.demands) > _FEW_AGENTS else 0
         tight_enough = self._extra_per_watt == math.inf or 0 <= room - self._total < leeway
-        if not changed or (self._total <= room and tight_enough and not self._spare_is_wanted):
+        as_before, self._room = not changed and room == self._room, room
+        if as_before or (self._total <= room and tight_enough and not self._spare_is_wanted):
             return changed
         self._share_afresh(room, leeway // 2)
         return changed | dict.fromkeys(self.limits)
 
     def _limit(self, agent: AgentRecord, extra_per_watt: float) -> int:
-        demand = self._demands[agent]
+        demand = self.demands[agent]
         floor = least_supplied(demand)
-        usable = max(0, min(demand, agent.spec.watts or 0) - floor)
+        usable = max(0, min(demand, self._ceiling(agent)) - floor)
         return floor + int(min(usable, extra_per_watt * demand)) if usable else floor
 
     def _share_afresh(self, room: int, kept_back: int) -> None:
-        demands = self._demands
+        demands = self.demands
         limits = self.limits = {agent: self._limit(agent, math.inf) for agent in demands}
         self._extra_per_watt = math.inf
         if sum(limits.values()) > room:
@@ -79,7 +82,7 @@ class Shares:
     def _give_spare(self, spare: int) -> None:
         """What no demand needs goes to the agents that even a cap above their demand would slow."""
         limits = self.limits
-        wants = {a: max(0, (a.spec.watts or 0) - limit) for a, limit in limits.items() if _feels_any_cap(a)}
+        wants = {a: max(0, self._ceiling(a) - limit) for a, limit in limits.items() if _feels_any_cap(a)}
         self._spare_is_wanted = bool(wants)
         if spare > 0 and (wanted := sum(wants.values())):
             for agent, want in wants.items():

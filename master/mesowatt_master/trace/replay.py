@@ -200,7 +200,9 @@ class Replay:
         agent = self._master.agents[line.host]
         agent.capped_us = micros(line.at)
         caps = self._unconfirmed.get(agent, [])
-        if (asked := milli(line.watts if line.requested is None else line.requested)) in caps:
+        if (
+            asked := milli(line.watts if line.requested is None else line.requested)
+        ) in caps and not line.lapsed:
             del caps[: caps.index(asked)]
         if line.host in self._measured:  # hardware may hold a higher limit than it was given
             self._in_force[agent] = milli(line.watts)
@@ -266,7 +268,7 @@ class Replay:
         for task, agents in runs:
             for agent in agents:
                 agent.free -= task.resources
-                if self._master.config.budget_watts is not None:
+                if self._master.config.holds_launches:
                     agent.load.add(task.watts, task.resources)
 
     @_apply.register

@@ -1,8 +1,8 @@
-"""The audit of power lines: each agent's count of energy, its model's bounds, and the cluster's budget."""
+"""The audit of power lines: each agent's count of energy, its model's bounds, budgets and sleep."""
 
-from itertools import pairwise
-
-from mesowatt.analysis.audit.invariants import Broken, Invariant, thousandths
+from mesowatt.analysis.audit.invariants import Broken, Invariant
+from mesowatt.analysis.audit.power_budgets import BudgetAudit
+from mesowatt.analysis.audit.power_sleep import SleepAudit
 from mesowatt_core import events
 
 _ROUNDING_WATTS = 0.001  # a line's watts are rounded to this
@@ -10,20 +10,29 @@ _ROUNDING_WATTS = 0.001  # a line's watts are rounded to this
 
 class PowerAudit:
     EVENTS = frozenset({events.Power, events.AgentRegistered, events.InstanceEnded, events.RunEnded})
+    EVENTS |= BudgetAudit.EVENTS | SleepAudit.EVENTS
 
     def __init__(self, budget_watts: float | None, slack: float) -> None:
-        self._budget_watts = budget_watts
+        self._budgets = None if budget_watts is None else BudgetAudit(budget_watts, slack)
+        self._sleep = SleepAudit(slack)
+        self._end = 0.0
         self._slack = slack
         self._agents: dict[str, events.AgentRegistered] = {}
         self._silent: dict[str, int] = {}  # modelled agents with no power line yet: where each registered
         self._last: dict[str, events.Power] = {}
-        self._changes: dict[float, tuple[int, int]] = {}  # by time: the change in milliwatts, and its line
 
     def see(self, event: events.Event, line: int) -> None:
+        self._end = event.t
         if isinstance(event, events.Power):
             self._on_power(event, line)
+        elif type(event) in SleepAudit.EVENTS:
+            self._sleep.see(event, line)
+        elif self._budgets and type(event) in BudgetAudit.EVENTS:
+            self._budgets.see(event)
         elif isinstance(event, events.AgentRegistered):
             self._agents[event.host] = event
+            if self._budgets:
+                self._budgets.on_agent(event)
             if event.power == "modelled":
                 self._silent[event.host] = line
         elif isinstance(event, events.InstanceEnded):
@@ -34,20 +43,9 @@ class PowerAudit:
                     raise Broken(Invariant.ENERGY, f"{host} has a power model but no power line", registered)
 
     def finish(self) -> None:
-        """Lines of different agents are not in order of `at`, so the budget is judged last."""
-        if self._budget_watts is None:
-            return
-        total, over_since = 0, None
-        for at, until in pairwise([*sorted(self._changes), float("inf")]):
-            change, line = self._changes[at]
-            total += change
-            if total <= thousandths(self._budget_watts):
-                over_since = None
-                continue
-            over_since = at if over_since is None else over_since
-            if until - over_since > self._slack:
-                detail = f"the cluster draws {total / 1000:.12g} W at {at}, over {self._budget_watts:.12g} W"
-                raise Broken(Invariant.BUDGET, detail, line)
+        self._sleep.finish()
+        if self._budgets:
+            self._budgets.finish(self._end)
 
     def check_idle(self, empty_hosts: list[str]) -> None:
         """No later count vouches for an agent's last line, so its loss shows only as a demand left over."""
@@ -69,18 +67,14 @@ class PowerAudit:
             if last and not last.lost:
                 _check_count(power, last)
         self._silent.pop(power.host, None)
+        if power.asleep or (last and last.asleep):
+            self._sleep.on_power(power, agent)
         self._change(power, line)
 
     def _change(self, power: events.Power, line: int) -> None:
-        last, agent = self._last.get(power.host), self._agents[power.host]
-        self._last[power.host] = power
-        if self._budget_watts is not None and agent.power == "modelled":
-            change = _known_draw(power) - (_known_draw(last) if last else 0)
-            self._changes[power.at] = (self._changes.get(power.at, (0, 0))[0] + change, line)
-
-
-def _known_draw(power: events.Power) -> int:
-    return 0 if power.lost else thousandths(power.watts)
+        self._last[power.host], agent = power, self._agents[power.host]
+        if self._budgets and agent.power == "modelled":
+            self._budgets.on_power(power, agent, line)
 
 
 def _check_count(power: events.Power, last: events.Power) -> None:
