@@ -18,7 +18,7 @@ class Joint:
         self._pool = pool
         self._waiting_with = waiting_with
         self._changed = pool.watch()
-        self._plans: dict[tuple[str, ...], Plan | None] = {}
+        self._plans: dict[tuple[object, ...], Plan | None] = {}
 
     def parts(self, job: JobSpec) -> list[JobSpec]:
         """Everything that starts with the job, as jobs of equal units. Its own come first."""
@@ -29,7 +29,9 @@ class Joint:
         if self._changed:
             self._changed.clear()
             self._plans.clear()
-        key = (job.name, *[other.name for other in self._waiting_with(job)])
+        # A queue plans with what is left of a job, and a launch must not take its durations from that plan.
+        durations = (job.duration_us, *job.class_to_duration.values())
+        key = (job.name, durations, *[other.name for other in self._waiting_with(job)])
         if key not in self._plans:
             self._plans[key] = arrange(self.parts(job), self._offered_to, lambda host: host.free)
         return self._plans[key]
