@@ -15,12 +15,12 @@ from mesowatt_core.units import SECOND_US
 from mesowatt_framework.policies.batch.fcfs import Fcfs
 from tests.simulation import chaos, scenarios
 from tests.simulation.scenarios import random_agents, random_workload
-from tests.support import experiment_of, only, simulated
+from tests.support import DATA, experiment_of, only, simulated
 
 CURFEW_S = 20
 # These two keep to classes of agent, and a group is only ever offered its first fit.
 CONSUMERS = [name for name in scenarios.CONSUMERS if not name.endswith("heavy")]
-QUEUES = ["fcfs", "easy", "greedy+best-fit", "sjf", "evicting", "evicting"]
+QUEUES = ["fcfs", "easy", "greedy+best-fit", "sjf", "conservative", "slurm", "evicting", "evicting"]
 LIMITS = ["user_jobs=1", "jobs=3", "account_cpus=4", "user_nodes=2", "mem=2500", "gpus=1"]
 
 
@@ -69,8 +69,15 @@ def random_jobs(random):
 
 
 def random_policy(random):
-    gates = [name for name in ("curfew",) if random.random() < 0.2]
+    gates = [gate for gate in ("curfew", f"limits:{random.choice(LIMITS)}") if random.random() < 0.3]
     policy, settings = random.choice([*QUEUES, random.choice(CONSUMERS)]), []
+    if policy == "slurm":
+        files = {"conf": "slurm.conf", "accounts": "sacctmgr.cfg", "qos": "qos.txt"}
+        settings = [f"{key}={DATA / 'centre' / name}" for key, name in files.items()]
+        gates = [gate for gate in gates if gate == "curfew"]  # it has limits of its own
+    elif policy in QUEUES and random.random() < 0.8:
+        settings.append(f"priority={random.choice(['given', 'given', 'deadline', 'fair-share'])}")
+        settings += ["preempt"] * (policy != "evicting" and random.random() < 0.7)
     if gates:
         settings.append(f"gate={'+'.join(gates)}")
     return policy + ":" * bool(settings) + ",".join(settings)
