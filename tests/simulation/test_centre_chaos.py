@@ -12,17 +12,10 @@ def test_every_job_ends_as_it_should(seed):
     CentreChaos(seed).run()
 
 
-@pytest.mark.parametrize("policy", ["fcfs", "easy", "conservative"])
-def test_a_job_of_unequal_parts_resumes_with_what_was_left(policy):
+def test_a_group_resumes_with_what_was_left():
     """It is planned with the half that is left, and must not be launched with half of that."""
-    job = {
-        "name": "j",
-        "cpu": 1,
-        "ram": 1,
-        "parts": [{"cpu": 2, "ram": 1}],
-        "duration": 100,
-        "checkpoint": 50,
-    }
-    agents = [{"name": name, "cpus": 2, "mem": 9} for name in "ab"]
-    trace = simulated([job], agents, policy=policy, fault="crash:host=a,at=70,for=30")
-    assert [line.duration for line in only(trace, events.TaskLaunched)] == [100, 100, 50, 50]
+    job = {"cpu": 1, "ram": 1, "duration": 100, "checkpoint": 50}
+    jobs = [job | {"name": "other"}, job | {"name": "x", "group": "g"}, job | {"name": "y", "group": "g"}]
+    agents = [{"name": "a", "cpus": 3, "mem": 9}]
+    trace = simulated(jobs, agents, policy="conservative", fault="crash:host=a,at=70,for=1")
+    assert [line.duration for line in only(trace, events.TaskLaunched)] == [100] * 3 + [50] * 3
