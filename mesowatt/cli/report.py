@@ -11,6 +11,9 @@ FiguresOption = Annotated[
     Path | None,
     output_option("DIR", "Also write each chart as SVG, PDF and CSV, and the table as LaTeX."),
 ]
+WidthOption = Annotated[
+    float, typer.Option(metavar="INCHES", help="Of those figures: one column of two, unless you say.")
+]
 
 
 def report(

@@ -13,19 +13,23 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from threading import Thread
 
 import msgspec
+from msgspec.structs import replace
 
 from mesowatt.atomic import write_all
 from mesowatt.experiment import run_folder, watch
 from mesowatt.launch import platforms
 from mesowatt.report.common_span import tail_of
 from mesowatt.run_files import model_in
+from mesowatt.study.generated import draw, is_generated
 from mesowatt.study.inputs import file_hash, program_hash
 from mesowatt.study.trial import RECORD, Outcome, Record, Trial, evidence_hash, read_record
+from mesowatt.study.warmup import after_warmup
 from mesowatt_core.errors import MesowattError
 from mesowatt_core.events import Tariff
 
@@ -76,33 +80,54 @@ def _run(trial: Trial, folder: Path, log: Path, copies: Path | None) -> None:
     notes: list[str] = []
     if program_hash() != trial.program:
         raise MesowattError("Mesowatt's code differs from the code that started the study")
-    # What the comparison needs is read from a trace, so even a run that keeps none writes one.
-    discards = trial.options.trace == "none"
+    # A common span and a warm-up are read from a trace, so for those even a run that keeps none writes one.
+    discards = trial.options.trace == "none" and (trial.carried_on or trial.counted_from is not None)
     options = dataclasses.replace(trial.options, trace="zstd") if discards else trial.options
-    if trial.live:
-        from mesowatt.launch.run import run_live
+    with _workload_file(trial, folder) as workload:
+        if trial.live:
+            from mesowatt.launch.run import run_live
 
-        run = run_live(trial.workload, trial.cluster, options, trial.live, folder, True, notes.append, False)
-    else:
-        from mesowatt.simulation.record import run_virtual
+            run = run_live(workload, trial.cluster, options, trial.live, folder, True, notes.append, False)
+        else:
+            from mesowatt.simulation.record import run_virtual
 
-        run = run_virtual(trial.workload, trial.cluster, options, folder, True, notes.append)
+            run = run_virtual(workload, trial.cluster, options, folder, True, notes.append)
     if run.summary["ended"] not in ("complete", "until"):
         raise MesowattError("the run did not reach its end")
     for path, expected in trial.inputs.items():
         if file_hash(Path(path)) != expected:
             raise MesowattError(f"{path} changed while the study ran")
     for each in msgspec.json.decode((folder / "run.json").read_bytes())["inputs"]:
-        if each.get("sha256") not in trial.inputs.values():  # a worker's own file, by an absolute path
+        generated = each["role"] == "workload" and is_generated(trial.workload)
+        # A worker may have a file of its own at an absolute path.
+        if not generated and each.get("sha256") not in trial.inputs.values():
             raise MesowattError(f"{each['path']} is not the file that the study was started with")
-    tail, warnings = tail_of(run), list(dict.fromkeys(notes + run.warnings))
+    summary, warnings = run.summary, list(dict.fromkeys(notes + run.warnings))
+    tail = tail_of(run) if trial.carried_on else None
+    if trial.counted_from is not None:
+        summary = after_warmup(run, trial.counted_from)
+        tail = replace(tail, start=trial.counted_from) if tail and tail.end > trial.counted_from else None
     if discards:
         if tail:
             tail.tariffs = run._database.pieces.read(Tariff)
         run_folder.drop_trace(folder)
     seen = watch.read_log(log, home, copies)
-    record = Record(trial.fingerprint, evidence_hash(folder), run.summary, warnings, tail, seen)
+    record = Record(trial.fingerprint, evidence_hash(folder), summary, warnings, tail, seen)
     write_all({folder / RECORD: msgspec.json.encode(record)}, [model_in(folder)])
+
+
+@contextmanager
+def _workload_file(trial: Trial, folder: Path) -> Iterator[str]:
+    """A generated workload is run from a file, so that the run's folder keeps a copy of it."""
+    if not is_generated(trial.workload):
+        yield trial.workload
+        return
+    file, entries = folder / "generated.json", draw(trial.workload, trial.cluster, trial.options)
+    write_all({file: msgspec.json.encode(entries)}, [*map(Path, trial.inputs)])
+    try:
+        yield str(file)
+    finally:
+        file.unlink()
 
 
 def _stop_with_parent(lifeline: int) -> None:

@@ -17,6 +17,8 @@ from mesowatt.study.trial import RECORD, Record, Trial, read_record
 from mesowatt_core.errors import InputError
 
 RUNS, OLD, REPORT, RESULTS, EACH_RUN = "runs", "old", "report.html", "results.csv", "runs.csv"
+FRONT, EACH_TRIAL, DEFINITION = "front.csv", "trials.csv", "study.json"
+GROUPS = "groups.csv"
 _MARK = ".mesowatt-study"  # says that the names above are ours, and holds the process that is at work here
 _NEW = ".new"
 
@@ -28,7 +30,7 @@ def claimed(out: Path, sources: Sequence[Path] = ()) -> Iterator[None]:
     if out.exists() and not out.is_dir():
         raise InputError(f"{out}: --out must be a folder, and this is a file")
     if not mark.exists():
-        for name in (RUNS, OLD, REPORT, RESULTS, EACH_RUN):
+        for name in (RUNS, OLD, REPORT, RESULTS, EACH_RUN, GROUPS, FRONT, EACH_TRIAL, DEFINITION):
             if os.path.lexists(out / name):
                 raise InputError(f"{out} holds no comparison, but has its own {name}; choose another --out")
     else:
@@ -45,6 +47,14 @@ def claimed(out: Path, sources: Sequence[Path] = ()) -> Iterator[None]:
         yield
     finally:
         mark.write_text("", encoding="utf-8")
+
+
+def groups_table(out: Path, content: bytes | None) -> dict[Path, bytes]:
+    """Only a study whose jobs have owners has one. An earlier study's is emptied, and a user's is left alone."""
+    path, header = out / GROUPS, b"scenario,by,name,others"
+    if path.exists() and not (path.is_file() and path.read_bytes().startswith(header)):
+        return {}
+    return {path: content or header + b"\n"} if content or path.exists() else {}
 
 
 def place_for(out: Path, trial: Trial, home: Path, again: bool) -> tuple[Path, Record | None]:

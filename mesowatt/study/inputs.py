@@ -4,9 +4,10 @@ import ast
 import functools
 import hashlib
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 from mesowatt.experiment.watch import PACKAGES
 
@@ -16,6 +17,17 @@ _ONLY_PRESENT_RESULTS = ("cli", "report")
 def file_hash(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def with_paths(moved: Mapping[str, str], value: Any) -> Any:
+    """A setting's value, with each of these paths replaced where it stands alone or in a spec."""
+    if isinstance(value, tuple | list):
+        return type(value)(with_paths(moved, each) for each in value)
+    if isinstance(value, dict):
+        return {key: with_paths(moved, each) for key, each in value.items()}
+    for path, new in moved.items() if isinstance(value, str) else ():
+        value = new if value == path else value.replace(f"={path}", f"={new}")
+    return value
 
 
 @functools.cache

@@ -2,85 +2,119 @@
 
 import dataclasses
 import functools
-from contextlib import chdir
+from collections.abc import Iterator, Sequence
+from contextlib import chdir, suppress
 from hashlib import sha256
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
-from mesowatt.experiment.prepare import prepare
-from mesowatt.formats import load_workload
+from mesowatt.experiment.prepare import WorkloadLike, prepare, read_plans
+from mesowatt.formats import load_workload, parse_workload
+from mesowatt.options import Options
 from mesowatt.report.vega import distinct, slug
+from mesowatt.study.generated import draw, is_generated
 from mesowatt.study.inputs import file_hash, modules_beside, program_hash
 from mesowatt.study.scenarios import Scenario, Study
-from mesowatt.study.trial import Trial
+from mesowatt.study.trial import Replicate, Trial
+from mesowatt.study.windows import Window, cut
 from mesowatt_core.errors import InputError, PolicyError
 
 
 def plan(study: Study) -> list[Trial]:
-    """Every trial, the first seed of each scenario first. Bad input is refused here, before anything runs."""
-    names = distinct((slug(each.name) for each in study.scenarios), "-")
-    reader, trials = _Reader(), []
-    with chdir(study.folder):
-        for name, scenario in zip(names, study.scenarios, strict=True):
-            found = reader.inputs_of(scenario)
-            trials += [_trial(scenario, name, seed, *found) for seed in scenario.seeds]
-    # Live repeats then take turns, so that a machine's drift falls on all scenarios alike.
-    return sorted(trials, key=lambda trial: trial.options.seed)
+    return Planner(study.folder).plan(study.scenarios)
 
 
-def _trial(
-    scenario: Scenario,
-    name: str,
-    seed: int,
-    inputs: dict[str, str],
-    jobs: tuple[str, ...],
-    problem: str | None,
-) -> Trial:
-    matters: dict[str, Any] = {
-        "workload": scenario.workload,
-        "cluster": scenario.cluster,
-        "options": dataclasses.replace(scenario.options, seed=seed),
-        "live": scenario.live,
-        "inputs": inputs,
-        "program": program_hash(),
-    }
-    fingerprint = sha256(
-        msgspec.json.encode(matters | {"live": scenario.live and scenario.live.recorded}, order="sorted")
-    ).hexdigest()
-    return Trial(
-        scenario=scenario.name,
-        name=f"{name}-seed{seed}",
-        fingerprint=fingerprint,
-        workload_hashes=jobs,
-        problem=problem,
-        **matters,
-    )
+class _Found(NamedTuple):
+    """About one scenario on one workload."""
+
+    inputs: dict[str, str]  # the hash of each file that it reads
+    jobs: tuple[str, ...]  # the hashes of those that hold its jobs
+    windows: list[Window]
+    problem: str | None = None  # why its policy cannot be built
 
 
-class _Reader:
-    def __init__(self) -> None:
+class Planner:
+    def __init__(self, folder: Path, carried_on: bool = True) -> None:
+        self._folder, self._carried_on = folder, carried_on
         self._workload = functools.lru_cache(maxsize=1)(load_workload)
         self._hash = functools.cache(file_hash)
 
-    def inputs_of(self, scenario: Scenario) -> tuple[dict[str, str], tuple[str, ...], str | None]:
-        """The hash of each file that it reads, and those of its jobs; or why its policy cannot be built."""
-        options, path = scenario.options, scenario.workload
+    def plan(self, scenarios: Sequence[Scenario]) -> list[Trial]:
+        """Every trial, the first replicate of each scenario first. Bad input is refused before anything runs."""
+        names = distinct((slug(each.name) for each in scenarios), "-")
+        pairs = [(at, workload) for at, each in enumerate(scenarios) for workload in each.workloads]
+        with chdir(self._folder):  # one workload after another, so that each is read once
+            found = {
+                pair: self._find(scenarios[pair[0]], pair[1]) for pair in sorted(pairs, key=lambda p: p[1])
+            }
+        trials: list[tuple[int, int, Trial]] = []
+        for at, (name, scenario) in enumerate(zip(names, scenarios, strict=True)):
+            for seed in scenario.seeds:
+                own = self._trials(scenario, name, seed, [found[at, each] for each in scenario.workloads])
+                trials += [(seed, place, trial) for place, trial in enumerate(own)]
+        # Live repeats then take turns, so that a machine's drift falls on all scenarios alike.
+        return [trial for *_, trial in sorted(trials, key=lambda each: each[:2])]
+
+    def _trials(self, scenario: Scenario, name: str, seed: int, found: list[_Found]) -> Iterator[Trial]:
+        for number, (workload, each) in enumerate(zip(scenario.workloads, found, strict=True), 1):
+            pooled = len(found) > 1
+            for window in each.windows:
+                part = [workload] * pooled + [f"window {window.number}"] * bool(window.number)
+                suffix = f"-workload{number}" * pooled + f"-window{window.number}" * bool(window.number)
+                matters: dict[str, Any] = {
+                    "workload": workload,
+                    "cluster": scenario.cluster,
+                    "options": dataclasses.replace(scenario.options, seed=seed, **window.options),
+                    "live": scenario.live,
+                    "counted_from": window.counted_from,
+                    "carried_on": self._carried_on,
+                    "inputs": each.inputs,
+                    "program": program_hash(),
+                }
+                recorded = matters | {"live": scenario.live and scenario.live.recorded}
+                yield Trial(
+                    scenario=scenario.name,
+                    name=f"{name}{suffix}-seed{seed}",
+                    replicate=Replicate(seed, ", ".join(part)),
+                    fingerprint=sha256(msgspec.json.encode(recorded, order="sorted")).hexdigest(),
+                    workload_hashes=(*each.jobs, f"seed {seed}") if is_generated(workload) else each.jobs,
+                    arrivals=window.arrivals,
+                    problem=each.problem,
+                    **matters,
+                )
+
+    def _find(self, scenario: Scenario, workload: str) -> _Found:
         try:
-            workload = (
-                path
-                if path.lower().endswith(".toml")
-                else self._workload(path, options.format, options.timezone)
-            )
-            experiment = prepare(workload, scenario.cluster, options)
-            files = [Path(each) for each in experiment.inputs]
-            if piped := [file for file in files if not file.is_file()]:
-                raise InputError(f"{piped[0]}: each run reads it again, so it must be a file and not a pipe")
-        except PolicyError as error:
-            return {}, (), str(error)
+            try:
+                return self._read(scenario, workload, scenario.options)
+            except PolicyError as error:
+                found = _Found({}, (), [Window()])
+                with suppress(PolicyError):  # it fails on the same replicates that the others run
+                    plain = dataclasses.replace(scenario.options, policy=Options.policy, capper=None)
+                    found = self._read(scenario, workload, plain)
+                return found._replace(problem=str(error))
         except InputError as error:
             raise InputError(f"scenario {scenario.name!r}: {error}") from None
+
+    def _read(self, scenario: Scenario, path: str, options: Options) -> _Found:
+        workload: WorkloadLike = path
+        drawn = []
+        if is_generated(path):
+            if scenario.windows or options.format:
+                raise InputError("a generated workload takes no windows or format; each seed draws another")
+            entries = draw(path, scenario.cluster, options)
+            drawn = [sha256(msgspec.json.encode(entries)).hexdigest()]
+            workload = msgspec.structs.replace(parse_workload(entries), sources=())
+        elif not path.lower().endswith(".toml"):
+            workload = self._workload(path, options.format, options.timezone)
+        experiment = prepare(workload, scenario.cluster, options)
+        files = [Path(each) for each in experiment.inputs]
+        if piped := [file for file in files if not file.is_file()]:
+            raise InputError(f"{piped[0]}: each run reads it again, so it must be a file and not a pipe")
         files += [module for plugin in options.plugin for module in modules_beside(Path(plugin))]
         jobs = [self._hash(Path(each)) for plan in experiment.frameworks for each in plan.workload.sources]
-        return {str(file): self._hash(file) for file in files}, tuple(sorted(jobs)), None
+        read = [plan.workload for plan in read_plans(workload, dataclasses.replace(options, plugin=()))[0]]
+        windows = cut(scenario, read, [plan.workload for plan in experiment.frameworks])
+        return _Found({str(file): self._hash(file) for file in files}, tuple(sorted(drawn + jobs)), windows)

@@ -1,6 +1,7 @@
 """Runs trials on a Dask cluster whose workers have Mesowatt, but share no folder with this machine."""
 
 import dataclasses
+import functools
 import io
 import logging
 import os
@@ -21,6 +22,7 @@ from msgspec.structs import replace
 from mesowatt.experiment import watch
 from mesowatt.study.child import run_trial
 from mesowatt.study.folder import retire
+from mesowatt.study.inputs import with_paths
 from mesowatt.study.trial import RECORD, Outcome, Trial, read_record
 from mesowatt.terminal import warn
 from mesowatt_core.errors import InputError, MesowattError
@@ -143,14 +145,7 @@ class _Parcel:
 
     def __init__(self, trial: Trial, home: Path, more: list[str]) -> None:
         moved = {path: os.path.relpath(path, home) for path in trial.inputs if Path(path).is_absolute()}
-
-        def move(value: Any) -> Any:
-            if isinstance(value, tuple):
-                return tuple(map(move, value))
-            for path, relative in moved.items() if isinstance(value, str) else ():
-                value = relative if value == path else value.replace(f"={path}", f"={relative}")
-            return value
-
+        move = functools.partial(with_paths, moved)
         options = {name: move(value) for name, value in dataclasses.asdict(trial.options).items()}
         self.home = home.parts[1:]
         self.paths = [*map(move, trial.inputs), *more]  # two may name one file

@@ -1,71 +1,78 @@
 """Carries out a study: runs what is missing, and writes the tables and the report."""
 
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 
-from msgspec.structs import replace
-from rich import progress
-from rich.console import Console
-
 from mesowatt.analysis.run import Run
-from mesowatt.report import check_figures, publishing
+from mesowatt.atomic import writing
 from mesowatt.report.document import MOST_DRAWN, Document, compose, read_profile
-from mesowatt.report.figures import csv_of
+from mesowatt.report.figures import COLUMN_INCHES, chart_files, check_figures, csv_of, table_files
+from mesowatt.report.groups import group_rows
+from mesowatt.report.page import page_of
+from mesowatt.report.profile import Profile
 from mesowatt.report.tables import notes_of
-from mesowatt.study import folder
-from mesowatt.study.local import run_here
+from mesowatt.report.vega import Section
+from mesowatt.study import charts, folder, stored
+from mesowatt.study.paper import table_for_paper, write_figures
 from mesowatt.study.planning import plan
-from mesowatt.study.remote import run_on_dask
 from mesowatt.study.results import Comparison
+from mesowatt.study.runs import Runs, showing_progress
 from mesowatt.study.scenarios import Study
 from mesowatt.study.trial import Outcome, Record, Trial
-from mesowatt.terminal import printable, warn
+from mesowatt.terminal import warn
 from mesowatt_core.errors import MesowattError
 
 
 def run_study(
     study: Study,
     out: Path,
-    workers: int = 1,
+    workers: int | None = 1,
     dask: str | None = None,
     again: bool = False,
     figures: Path | None = None,
+    inches: float = COLUMN_INCHES,
 ) -> Comparison:
-    check_figures(figures)
-    trials = plan(study)
-    sources = [study.folder / path for path in {path for each in trials for path in each.inputs}]
+    check_figures(figures, inches)
+    runs, trials = Runs(study.folder, out, workers, dask, again), plan(study)
+    sources = runs.sources(trials)
     with folder.claimed(out, sources):
-        places, outcomes = {}, dict[str, Outcome]()
-        for trial in trials:
-            places[trial.name], record = folder.place_for(out, trial, study.folder, again)
-            if outcome := record or trial.problem:
-                outcomes[trial.name] = outcome
-        missing = [replace(each, name=places[each.name].name) for each in trials if each.name not in outcomes]
-        reused = sum(isinstance(outcome, Record) for outcome in outcomes.values())
-        print(f"Runs: {len(missing):,} to make, {reused:,} kept from before.", file=sys.stderr)
-        with _progress(len(missing)) as advance:
-
-            def done(trial: Trial, outcome: Outcome) -> None:
-                place = out / folder.RUNS / trial.name
-                folder.protect(place, [study.folder / path for path in trial.inputs])
-                outcomes[folder.final(place).name] = outcome
-                advance(trial, outcome)
-
-            _run(missing, study.folder, out / folder.RUNS, workers, dask, done)
-        comparison = Comparison(study, trials, outcomes, places)
+        stored.check_command(out, "compare")
+        _make_missing(runs, trials)
+        comparison = Comparison(study, trials, runs.outcomes, runs.places)
         _keep_results_unless_new(comparison, out)
-        tables = {
+        document = _document(comparison, runs.places)
+        files = {
             out / folder.RESULTS: csv_of(list(comparison.scenario_rows())),
             out / folder.EACH_RUN: csv_of(list(comparison.run_rows(folder.RUNS))),
+            out / folder.REPORT: page_of(document),
         }
-        document = _document(study, comparison, places)
-        with publishing(document, out / folder.REPORT, figures, sources, tables):
-            for trial in trials:
-                folder.protect(places[trial.name], [study.folder / path for path in trial.inputs])
-                folder.settle(places[trial.name])
+        groups = list(group_rows(comparison.results))
+        files |= folder.groups_table(out, csv_of(groups) if groups else None)
+        with (
+            stored.storing(out, "compare", study.definition, trials, runs.outcomes.values()),
+            writing(files, sources),
+        ):
+            runs.settle(trials)
+        if figures:
+            paper = table_files(document, table_for_paper(comparison))
+            write_figures(
+                figures, chart_files(charts.for_paper(comparison, document), inches) | paper, sources
+            )
     return comparison
+
+
+def _make_missing(runs: Runs, trials: list[Trial]) -> None:
+    missing = runs.missing(trials)
+    reused = sum(isinstance(outcome, Record) for outcome in runs.outcomes.values())
+    print(f"Runs: {len(missing):,} to make, {reused:,} kept from before.", file=sys.stderr)
+    with showing_progress(len(missing)) as step:
+
+        def show(trial: Trial, outcome: Outcome) -> None:
+            failed = isinstance(outcome, str) or bool(outcome.flaw)
+            step(f"{trial.scenario}, {trial.replicate}: {'failed' if failed else 'done'}", failed)
+
+        runs.make(missing, show)
 
 
 def _keep_results_unless_new(comparison: Comparison, out: Path) -> None:
@@ -75,60 +82,28 @@ def _keep_results_unless_new(comparison: Comparison, out: Path) -> None:
         raise MesowattError(f"every run failed; {out} still holds the results of an earlier comparison")
 
 
-def _run(
-    trials: Sequence[Trial],
-    home: Path,
-    runs: Path,
-    workers: int,
-    dask: str | None,
-    done: Callable[[Trial, Outcome], None],
-) -> None:
-    virtual = [each for each in trials if not each.live]
-    if dask and virtual:
-        run_on_dask(virtual, home, runs, dask, done)
-    else:
-        run_here(virtual, home, runs, workers, done)
-    # Live runs measure time, so each has the machine to itself.
-    run_here([each for each in trials if each.live], home, runs, 1, done)
-
-
-@contextmanager
-def _progress(total: int) -> Iterator[Callable[[Trial, Outcome], None]]:
-    """Gives the function that shows an outcome. A terminal gets a bar, and a log gets a line for each."""
-    console = Console(stderr=True)
-    columns = (progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeRemainingColumn())
-    with progress.Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
-        task = bar.add_task("", total=total)
-
-        def done(trial: Trial, outcome: Outcome) -> None:
-            bar.advance(task)
-            failed = isinstance(outcome, str) or outcome.flaw
-            if failed or not console.is_terminal:
-                state = "failed" if failed else "done"
-                line = f"{trial.scenario}, seed {trial.options.seed}: {state}"
-                print(f"[{bar.tasks[0].completed:.0f}/{total}] {printable(line)}", file=sys.stderr)
-
-        yield done
-
-
-def _document(study: Study, comparison: Comparison, places: Mapping[str, Path]) -> Document:
+def _document(comparison: Comparison, places: Mapping[str, Path]) -> Document:
     trials = {
         each.label: shown for each in comparison.results if (shown := comparison.tallies[each.label].shown)
     }
-    first = study.baselines[comparison.results[0].label]
+    first = comparison.places[comparison.results[0].label].baseline
     traced = [name for name, trial in trials.items() if trial.options.trace != "none"]
     drawn = sorted(traced, key=lambda name: name != first)[:MOST_DRAWN]
-    # In the study's own order, so that a scenario keeps its colour when the ranking changes.
-    profiles = {
-        name: read_profile(Run(places[trials[name].name]), len(drawn))
-        for name in comparison.tallies
-        if name in drawn
-    }
-    remarks = list(comparison.remarks())
+    profiles: dict[str, Profile] = {}
+    try:
+        # In the study's own order, so that a scenario keeps its colour when the ranking changes.
+        for name in filter(drawn.__contains__, comparison.tallies):
+            profiles[name] = read_profile(Run(places[trials[name].name]), len(drawn))
+    except Exception as error:  # such as a lack of memory, which must not cost the ranking
+        warn(f"the report lacks charts of some runs: {type(error).__name__}: {error}")
+    document = compose(comparison.results, profiles, " ".join(comparison.remarks()))
     if len(traced) < len(trials):
-        remarks.append("Runs that kept no trace have no charts of their own.")
-    if traced and any(len(tally.records) > 1 for tally in comparison.tallies.values()):
-        remarks.append("Charts of single runs show each scenario's first.")
-    document = compose(comparison.results, profiles, " ".join(remarks))
+        document.remarks.append("Runs that kept no trace have no charts of their own.")
+    if profiles and any(
+        len(each.records) > 1 or each.scenario.warmup for each in comparison.tallies.values()
+    ):
+        document.remarks.append("The charts of single runs show each scenario's first, with any warm-up.")
+    if comparing := charts.comparing(comparison):
+        document.sections.insert(0, Section("Comparison", charts.CAPTION, comparing))
     document.ranked_by = (comparison.rank_by,)
     return document

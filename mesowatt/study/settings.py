@@ -11,10 +11,12 @@ import msgspec
 from mesowatt.formats import limits
 from mesowatt.launch.options import LiveOptions
 from mesowatt.options import Options
+from mesowatt.study.generated import GENERATE
+from mesowatt.study.specs import is_option
 from mesowatt_core.errors import InputError, suggestion
 
 Settings = dict[str, list[Any]]
-"""A key with a dot in it is a cluster value, as in `--set`. Its values are the text after the `=`."""
+"""A key with a dot in it is an option of a spec, or else a cluster value as in `--set`. Its values are texts."""
 
 MOST_RUNS = 10_000
 
@@ -24,15 +26,23 @@ LIVE_OPTIONS = {
     for field in dataclasses.fields(LiveOptions)
     if field.name not in ("http", "outside")
 }
-_TYPES: dict[str, Any] = {
+TYPES: dict[str, Any] = {
     "workload": str,
     "cluster": str | None,
     "seeds": Annotated[int, msgspec.Meta(ge=1, le=MOST_RUNS)],
+    "windows": Annotated[int, msgspec.Meta(ge=1, le=MOST_RUNS)] | None,
+    "warmup": Annotated[float, msgspec.Meta(ge=0, le=limits.SECONDS)],
     "live": bool,
     **OPTIONS,
     **LIVE_OPTIONS,
 }
-_SYNONYMS = {"repeats": "seeds", "policies": "policy", "plugins": "plugin"}
+_SYNONYMS = {
+    "repeats": "seeds",
+    "policies": "policy",
+    "plugins": "plugin",
+    "workloads": "workload",
+    "warm_up": "warmup",
+}
 
 
 def normal(key: str) -> str:
@@ -45,9 +55,9 @@ def read_settings(table: Mapping[str, Any], others: tuple[str, ...] = ()) -> Set
     settings: Settings = {}
     for given, value in table.items():
         key = normal(given)
-        if key not in (*_TYPES, "set"):
-            raise InputError(f"unknown key {given!r}; {suggestion(key, [*others, *_TYPES, 'set'])}")
-        for name, values in _changes(value) if key == "set" else [(key, _choices(key, value))]:
+        if "." not in key and key not in (*TYPES, "set") and not _is_spec_table(key, value):
+            raise InputError(f"unknown key {given!r}; {suggestion(key, [*others, *TYPES, 'set'])}")
+        for name, values in _entries(given, value):
             if name in settings:
                 raise InputError(f"{name} is given twice; to try several values, list them in one place")
             if not values:
@@ -60,16 +70,41 @@ def read_settings(table: Mapping[str, Any], others: tuple[str, ...] = ()) -> Set
     return settings
 
 
+def _is_spec_table(key: str, value: Any) -> bool:
+    """TOML makes one of `capper.watts = 900`."""
+    return is_option(f"{key}.") and isinstance(value, dict)
+
+
+def _entries(given: str, value: Any) -> Iterator[tuple[str, list[Any]]]:
+    key = normal(given)
+    if key == "set" or "." in key:
+        yield from _changes(value if key == "set" else {given.strip(): value})
+    elif _is_spec_table(key, value):
+        options = {name: each for name, each in value.items() if normal(name) != "name"}
+        names = [each for name, each in value.items() if name not in options]
+        for name in names or [GENERATE] * (key == "workload"):
+            yield from _entries(key if key in TYPES else f"policy.{key}", name)
+        yield from _changes(options, f"{key}.")
+    else:
+        yield key, _choices(key, value)
+
+
+def full_key(key: str) -> str:
+    """A cluster value's key keeps its spelling, since it names the user's agents."""
+    name = normal(key)
+    return name if "." not in name or is_option(name) else key.strip()
+
+
 def _choices(key: str, value: Any) -> list[Any]:
     listed = isinstance(value, list)
-    if _TYPES[key] == tuple[str, ...]:  # one value is itself a list
+    if TYPES[key] == tuple[str, ...]:  # one value is itself a list
         lists = value if listed and value and all(isinstance(each, list) for each in value) else [value]
         return [_typed(key, [each] if isinstance(each, str) else each) for each in lists]
     return [_typed(key, each) for each in (value if listed else [value])]
 
 
 def _typed(key: str, value: Any) -> Any:
-    kind = _TYPES[key]
+    kind = TYPES[key]
     optional = NoneType in get_args(kind) and key != "broker"  # for which "none" is not the default
     if optional and isinstance(value, str) and value.strip().lower() in ("", "none"):
         return None
@@ -106,9 +141,9 @@ def _change(text: Any) -> tuple[str, list[Any]]:
 
 def _keyed(key: str, texts: list[str]) -> tuple[str, list[Any]]:
     if "." in key:
-        return key, texts
-    if (name := normal(key)) not in _TYPES:
-        hint = suggestion(name, _TYPES)
+        return (key := full_key(key)), [text.strip("\"'") for text in texts] if is_option(key) else texts
+    if (name := normal(key)) not in TYPES:
+        hint = suggestion(name, TYPES)
         raise InputError(
             f"set: {key!r} is neither an option nor a cluster value such as elastic.boot; {hint}"
         )

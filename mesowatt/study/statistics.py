@@ -4,10 +4,11 @@ import functools
 import math
 from collections.abc import Mapping
 from statistics import mean, variance
+from typing import Any
 
 from mesowatt.report.tables import Estimate
 
-Samples = Mapping[int, float]  # by seed
+Samples = Mapping[Any, float]  # by replicate
 
 
 def mean_of(samples: Samples) -> Estimate:
@@ -19,7 +20,7 @@ def mean_of(samples: Samples) -> Estimate:
 
 
 def change_from(baseline: Samples, samples: Samples) -> Estimate | None:
-    """The ratio of the means, less 1. Its interval is the delta method's, which is of the first order."""
+    """The ratio of the means, less 1. Runs of the same replicates are taken in pairs."""
     base = mean(baseline.values())
     if not base:
         return None
@@ -30,16 +31,41 @@ def change_from(baseline: Samples, samples: Samples) -> Estimate | None:
     ):
         return Estimate(change)
     if baseline.keys() == samples.keys():
-        # One seed shuffles the jobs alike in both, so the runs are taken in pairs.
-        spread = _variance_of_mean({seed: samples[seed] - ratio * baseline[seed] for seed in samples})
-        freedom = len(samples) - 1
+        spread, freedom = _jackknife(baseline, samples, ratio), len(samples) - 1
     else:
-        own, other = _variance_of_mean(samples), ratio**2 * _variance_of_mean(baseline)
-        spread = own + other
-        welch = spread**2 / (own**2 / (len(samples) - 1) + other**2 / (len(baseline) - 1) or 1)
-        freedom = max(1, math.floor(welch + 1e-9))
+        spread, freedom = _welch(samples, {key: ratio * value for key, value in baseline.items()})
     margin = t_quantile(freedom) * math.sqrt(spread) / abs(base)
     return Estimate(change, margin if margin > 1e-12 else None)
+
+
+def differ(one: Samples, other: Samples) -> bool:
+    """Whether the interval of the difference leaves out 0. Where neither varies, any difference counts."""
+    if len(one) > 1 and one.keys() == other.keys():
+        gap, margin = mean_of({key: one[key] - other[key] for key in one})
+        return abs(gap) > (margin or 0)
+    spread, freedom = _welch(one, other)
+    return abs(mean(one.values()) - mean(other.values())) > t_quantile(freedom) * math.sqrt(spread)
+
+
+def _jackknife(baseline: Samples, samples: Samples, ratio: float) -> float:
+    """The variance of the ratio, times the baseline's mean squared, from leaving out each pair in turn.
+
+    The delta method's is too small where one heavy workload dominates the means, as is usual for waits.
+    """
+    count, total = len(samples), math.fsum(baseline.values())
+    residuals = {key: samples[key] - ratio * baseline[key] for key in samples}
+    if any(value == total for value in baseline.values()):  # without that pair there is no ratio
+        return _variance_of_mean(residuals)
+    shifts = [residual / (total - baseline[key]) for key, residual in residuals.items()]
+    return variance(shifts) * (count - 1) ** 2 / count * (total / count) ** 2
+
+
+def _welch(one: Samples, other: Samples) -> tuple[float, int]:
+    """The variance of the difference of two independent means, and its degrees of freedom."""
+    parts = [(_variance_of_mean(each), len(each) - 1) for each in (one, other) if len(each) > 1]
+    spread = sum(part for part, _ in parts)
+    welch = spread**2 / (sum(part**2 / freedom for part, freedom in parts) or 1)
+    return spread, max(1, math.floor(welch + 1e-9))
 
 
 @functools.cache

@@ -1,7 +1,7 @@
-"""A trial is one scenario with one seed: the unit that is run, kept, and not run again."""
+"""A trial is one scenario on one replicate: the unit that is run, kept, and not run again."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -15,19 +15,31 @@ from mesowatt.study.inputs import file_hash
 RECORD = "trial.json"
 
 
+class Replicate(NamedTuple):
+    seed: int
+    part: str = ""  # which of the pooled workloads, and which window
+
+    def __str__(self) -> str:
+        return f"{self.part}, seed {self.seed}" if self.part else f"seed {self.seed}"
+
+
 class Trial(msgspec.Struct, frozen=True, kw_only=True):
     """Its paths count from the study's folder."""
 
     scenario: str
     name: str  # of its run folder
-    workload: str
+    replicate: Replicate
+    workload: str  # a file, or how to generate one
     cluster: str | None
     options: Options
     live: LiveOptions | None
+    counted_from: float | None  # the second at which its warm-up ends
+    carried_on: bool  # whether it is wanted over a common span
     inputs: dict[str, str]  # the hash of each file that it reads
     program: str
     fingerprint: str  # of all the above but the names
     workload_hashes: tuple[str, ...] = ()  # those of `inputs` that hold its jobs
+    arrivals: tuple[int, int] = (0, 0)  # the first and last job that count, by order of arrival in the file
     problem: str | None = None  # why it is known to fail
 
 
@@ -36,7 +48,7 @@ class Record(msgspec.Struct):
 
     fingerprint: str
     trace_sha256: str  # of summary.json, where the run kept no trace
-    summary: dict[str, Any]
+    summary: dict[str, Any]  # without the warm-up
     warnings: list[str]
     tail: Tail | None = None
     seen: Seen = {}  # what its plugins loaded and opened

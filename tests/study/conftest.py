@@ -3,7 +3,7 @@ import pytest
 PLUGIN = """
 import os
 
-from mesowatt import Offer, OfferPolicy, View, register
+from mesowatt import Offer, OfferPolicy, Priority, View, register
 
 
 @register("mine")
@@ -21,6 +21,15 @@ class Mine(OfferPolicy):
         if self.fate == "exits":
             os._exit(3)
         offer.pack(self.jobs)
+
+
+@register("wide")
+class Wide(Priority):
+    scale: float = 1.0
+    power: int = 1
+
+    def key(self, job, view):
+        return self.scale * job.duration_us**self.power
 """
 
 

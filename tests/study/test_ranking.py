@@ -149,3 +149,51 @@ def test_an_estimate_and_a_live_delay_get_columns_only_where_there_are_some(lab)
     assert columns["Estimated part of energy (J)"] == ["0", "20"]
     assert columns["Scheduling delay (s)"] == ["-", "3"]
     assert len(brief(compared({"fcfs": [plain]}).results).header) == len(table.header) - 2
+
+
+def test_a_rank_that_the_paired_intervals_do_not_support_is_a_tie(lab):
+    makespans = {
+        "fcfs": (100, 200, 300),
+        "sjf": (101, 201, 302),  # 1.33 ± 1.43 more than fcfs
+        "ljf": (111, 210, 312),  # 9.67 ± 1.43 more than sjf, though the means are ± 250
+    }
+
+    comparison = compared({name: list(map(record, each)) for name, each in makespans.items()})
+
+    assert ranks(comparison) == [(1, "fcfs"), (1, "sjf"), (3, "ljf")]
+    assert "Scenarios tie" in " ".join(comparison.remarks())
+    assert "Seeds do not redraw the workload" in " ".join(comparison.remarks())
+
+
+def test_no_rank_falls_between_two_that_cannot_be_told_apart(lab):
+    makespans = {"fcfs": (10, 10, 10), "sjf": (8, 12, 16), "ljf": (14, 14, 14), "easy": (30, 30, 30)}
+
+    comparison = compared({name: list(map(record, each)) for name, each in makespans.items()})
+
+    assert [each.rank for each in comparison.results] == [1, 1, 1, 4]
+
+
+def pooled(lab, makespans, seeds=1):
+    """By policy, workload and seed."""
+    for at in range(3):
+        (lab / f"{at}.json").write_text((lab / "jobs.json").read_text() + " " * at)
+    table = {"workload": [f"{at}.json" for at in range(3)], "cluster": "cluster.toml", "pool": "workload"}
+    study = read_study(table, {"policy": [*makespans], "seeds": seeds})
+    trials = plan(study)
+    values = {t.name: makespans[t.scenario][int(t.workload[0])][t.options.seed] for t in trials}
+    return Comparison(
+        study, trials, {name: record(each) if each else "broke" for name, each in values.items()}
+    )
+
+
+def test_the_seeds_of_a_pooled_workload_count_once(lab):
+    (result,) = pooled(lab, {"fcfs": [(9, 11), (12, 12), (13, 15)]}, seeds=2).results
+
+    assert result.figures["makespan_s"] == pytest.approx((12, 4.968), abs=1e-3)  # as of 10, 12 and 14
+
+
+def test_failing_on_the_hardest_workload_wins_nothing(lab):
+    comparison = pooled(lab, {"fcfs": [[10], [20], [900]], "sjf": [[11], [22], [None]]})
+
+    assert ranks(comparison) == [(1, "fcfs"), (None, "sjf")]
+    assert comparison.results[1].changes["makespan_s"].value == pytest.approx(0.1)

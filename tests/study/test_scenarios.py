@@ -2,6 +2,7 @@ from pathlib import Path
 
 import pytest
 
+from mesowatt.study.baselines import places_of
 from mesowatt.study.planning import plan
 from mesowatt.study.scenarios import read_study
 from mesowatt_core.errors import InputError
@@ -22,12 +23,11 @@ def test_flags_are_crossed(lab):
 
     names = ["fcfs, a.cpus=1", "fcfs, a.cpus=2", "sjf, a.cpus=1", "sjf, a.cpus=2"]
     assert [each.name for each in study.scenarios] == names
-    assert study.baselines == dict.fromkeys(names, "fcfs, a.cpus=1")
     last = study.scenarios[-1].options
     assert (last.policy, last.set, last.arrival_scale) == ("sjf", ("a.cpus=2", "a.power_curve=[1,2,3]"), 0.5)
 
 
-def test_scenarios_add_to_the_top_level_and_each_has_the_nearest_baseline(lab):
+def test_scenarios_add_to_the_top_level(lab):
     study = study_of("""
         Watts-As-Resource = true
         seed = 5
@@ -50,11 +50,6 @@ def test_scenarios_add_to_the_top_level_and_each_has_the_nearest_baseline(lab):
     assert capped.options.set == ("a.cpus=2", "a.mem=1GiB", "a.power_curve=[50, 150]")
     assert (capped.options.carbon, capped.live.speed, list(capped.seeds)) == ("300", 50, [5, 6, 7])
     assert (plain.options.watts_as_resource, plain.live, list(plain.seeds)) == (True, None, [5, 6])
-    assert study.baselines == {
-        "capped": "plain, a.cpus=1",
-        "plain, a.cpus=1": "plain, a.cpus=1",
-        "plain, a.cpus=2": "plain, a.cpus=2",
-    }
 
 
 def test_none_stands_for_no_value_and_a_list_of_plugins_is_one_value(lab):
@@ -107,6 +102,13 @@ def test_the_example_study_is_valid():
         ('baseline = "frist-fit"', "did you mean 'first-fit'"),
         ('rank_by = "energy"', "did you mean 'energy_j'"),
         ('broker = ["mqtt://a:b@localhost", "none"]', "no password becomes a name"),
+        ('policy = "easy"\n"policy.prioroty" = ["a", "b"]', "did you mean 'policy.priority'"),
+        ('"workload.load" = [0.5, 0.8]', "only a generated one has any"),
+        ('pool = "seed"', 'only "workload" can be pooled'),
+        ("windows = 3", "all arrive in one of the 3"),
+        ("warmup = 5", "5 s leaves no job"),
+        ("windows = 2\nuntil = 9", "nor windows with until"),
+        ("[search]", "for `mesowatt search`"),
         ("speed = 5", "speed is for live runs"),
         ("seeds = 10000\nretries = [1, 2]", "20,000 runs, and the limit is 10,000"),
         ('policy = ["fcfs", "nothing"]', "scenario 'nothing': unknown policy"),
@@ -134,3 +136,59 @@ def test_options_seeds_and_the_programs_code_are_in_the_fingerprint(lab, monkeyp
     trials += plan(study_of('retries = 1\nset = "a.cpus=2"'))
 
     assert len({trial.fingerprint for trial in trials}) == 17
+
+
+def baselines(text):
+    study = study_of(text)
+    return {name: place.baseline for name, place in places_of(study, plan(study)).items()}
+
+
+@pytest.mark.parametrize("named", ["", 'baseline = "fcfs"', 'baseline = "fcfs, arrival_scale=1"'])
+def test_a_baseline_never_crosses_loads(lab, named):
+    assert baselines(f'policy = ["fcfs", "sjf"]\narrival_scale = [1, 0.5]\n{named}') == {
+        f"{policy}, arrival_scale={scale}": f"fcfs, arrival_scale={scale}"
+        for policy in ("fcfs", "sjf")
+        for scale in (1, 0.5)
+    }
+    assert set(baselines("arrival_scale = [1, 0.5]").values()) == {None}
+
+
+def test_a_baseline_crosses_clusters_only_where_they_are_what_is_compared(lab):
+    both = 'policy = ["fcfs", "sjf"]\nset = "a.cpus=1,2"\n'
+
+    assert baselines('set = "a.cpus=1,2"')["a.cpus=2"] == "a.cpus=1"
+    assert baselines(both)["sjf, a.cpus=2"] == "fcfs, a.cpus=2"
+    assert baselines(both + 'baseline = "fcfs, a.cpus=1"')["sjf, a.cpus=2"] == "fcfs, a.cpus=1"
+    named = 'set.a.cpus = [1, 2]\nscenarios = [{ name = "plain" }, { name = "big", set.a.cpus = 2 }]'
+    assert baselines(named)["big"] == "plain, a.cpus=2"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '"capper.watts" = [80, 90]',
+        "capper.watts = [80, 90]",
+        'capper = "budget:watts=70"\nset = "Capper.Watts=80, 90"',
+        'capper = { name = "budget", watts = [80, 90] }',
+    ],
+)
+def test_a_cappers_option_is_swept_however_it_is_written(lab, text):
+    assert [(each.name, each.options.capper, each.options.set) for each in study_of(text).scenarios] == [
+        ("capper.watts=80", "budget:watts=80", ()),
+        ("capper.watts=90", "budget:watts=90", ()),
+    ]
+
+
+def test_what_lacks_a_swept_option_runs_once(lab):
+    study = study_of("""
+        plugin = "plugin.py"
+        policy = ["fcfs", "mine", "easy:priority=wide:scale=3,power=9"]
+        "policy.fate" = ["a", "b"]
+        "priority.power" = [1, 2]
+    """)
+
+    assert [each.options.policy for each in study.scenarios] == [
+        *("fcfs", "mine:fate=a", "mine:fate=b"),
+        *("easy:priority=wide:scale=3,power=1", "easy:priority=wide:scale=3,power=2"),
+    ]
+    assert len(plan(study)) == 5

@@ -1,6 +1,8 @@
+from random import Random
+
 import pytest
 
-from mesowatt.study.statistics import change_from, mean_of, t_quantile
+from mesowatt.study.statistics import change_from, differ, mean_of, t_quantile
 
 
 def seeded(*values):
@@ -25,9 +27,9 @@ def test_values_that_are_all_alike_get_no_interval(values):
 
 
 def test_runs_with_the_same_seeds_are_compared_in_pairs():
-    # The ratio is 0.5, and the residuals are -1, 0 and 1: 4.303 x 1 / sqrt(3) / 200.
+    # Without each pair in turn, the ratio is 0.502, 0.5 and 0.49667: 4.303 x sqrt(2 / 3 x 1.452e-5).
     assert change_from(seeded(100, 200, 300), seeded(49, 100, 151)) == pytest.approx(
-        (-0.5, 0.01242), abs=1e-5
+        (-0.5, 0.01339), abs=1e-5
     )
 
 
@@ -42,3 +44,24 @@ def test_one_run_gives_a_change_but_no_interval():
 
 def test_there_is_no_change_from_zero():
     assert change_from(seeded(0, 0), seeded(1, 2)) is None
+
+
+@pytest.mark.parametrize(("replicates", "spread"), [(3, 0.2), (5, 0.4), (12, 0.5)])
+def test_intervals_cover_a_known_effect_95_times_in_100(replicates, spread):
+    """Workloads differ by a log-normal factor, runs by another, and one policy takes a fifth off."""
+    random, trials = Random(replicates), 1500
+    means = gains = false_ranks = 0
+    for _ in range(trials):
+        loads = [random.lognormvariate(-(spread**2) / 2, spread) for _ in range(replicates)]
+        base, same, better = (
+            seeded(*(100 * share * load * random.gauss(1, 0.15) for load in loads)) for share in (1, 1, 0.8)
+        )
+        mean, gain = mean_of(base), change_from(base, better)
+        means += abs(mean.value - 100) <= mean.margin
+        gains += abs(gain.value + 0.2) <= gain.margin
+        false_ranks += differ(base, same)
+
+    assert 0.93 <= gains / trials <= 0.97
+    assert 0.93 <= 1 - false_ranks / trials <= 0.97
+    # A mean's own interval is Student's, which skew narrows a little.
+    assert (0.93 if spread < 0.3 else 0.9) <= means / trials <= 0.97
