@@ -19,6 +19,7 @@ COMMANDS = {
     "serve": "serve",
     "simulate": "simulate",
     "compare": "compare",
+    "search": "search",
     "analyze": "results",
     "check": "results",
     "why": "questions",

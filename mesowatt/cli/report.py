@@ -23,6 +23,7 @@ def report(
     ],
     out: Annotated[Path, output_option("FILE.html", "The page to write.")] = Path("report.html"),
     figures: FiguresOption = None,
+    figure_width: WidthOption = 3.33,
     label: Annotated[
         list[str] | None,
         typer.Option(metavar="NAME", help="One for each run, in order.  [default: its policy]"),
@@ -33,6 +34,6 @@ def report(
     from mesowatt.report import write_report
     from mesowatt.terminal import printable, warn
 
-    for warning in write_report([Run(path) for path in runs], out, figures, label):
+    for warning in write_report([Run(path) for path in runs], out, figures, label, figure_width):
         warn(warning)
     print(printable(str(out)))

@@ -38,8 +38,7 @@ def lab(public_folder, monkeypatch):
     Path("jobs.json").write_text(JOBS)
     Path("cluster.toml").write_text(CLUSTER)
     simulate("jobs.json", "cluster.toml", out="run")
-    monkeypatch.setattr(figures.vl_convert, "vegalite_to_svg", lambda *_, **__: '<svg class="marks"/>')
-    monkeypatch.setattr(figures.vl_convert, "svg_to_pdf", lambda _: b"%PDF")
+    monkeypatch.setattr(figures, "draw", lambda specs, _: [(b'<svg class="marks"/>', b"%PDF")] * len(specs))
 
 
 def command(*arguments):
