@@ -1,7 +1,6 @@
 """Slurm's choice of nodes. It works on masks: integers with a bit for each `Host.index`."""
 
 import re
-from bisect import bisect_left
 from collections.abc import Iterable
 
 from mesowatt_core.jobs import JobSpec
@@ -52,18 +51,38 @@ def choose(mask: int, count: int, weights: list[int]) -> int:
 
 
 def _in_runs(mask: int, count: int) -> int:
-    # Searching text is several times as fast as shifting a long integer.
-    text = f" {mask:b} ".replace("0", " ")
-    lengths = sorted(map(len, text.split()))
-    chosen, last, before = 0, 0, 0
-    while count:
-        length = lengths.pop(min(bisect_left(lengths, count), len(lengths) - 1))
-        # The first node is the last digit. Of equal runs the earliest is taken.
-        before = text.rfind(f" {'1' * length} ", 0, before + 1 if length == last else None)
-        taken, last = min(length, count), length
-        chosen |= ((1 << taken) - 1) << (len(text) - 2 - before - length)
-        count -= taken
-    return chosen
+    chosen = 0
+    if not (starts := _starts(mask, count)):
+        lengths = sorted(map(len, f"{mask:b}".replace("0", " ").split()))
+        while lengths[-1] < count:
+            count -= (length := lengths.pop())
+        # The runs that were taken whole are all the longer ones, and the first few of that length.
+        longer = _starts(mask, length + 1)
+        chosen = (mask + longer ^ mask) & mask
+        equal = _starts(mask ^ chosen, length)
+        for _ in range(equal.bit_count() - lengths.count(length)):
+            first = equal & -equal
+            chosen, equal = chosen | (first << length) - first, equal ^ first
+        mask ^= chosen
+        starts = _starts(mask, count)
+    if starts.bit_count() > 1:
+        # Walk along all those runs at once, until the shortest ends.
+        ends, gaps, steps = starts << count, mask + starts & ~mask, count
+        while not ends & gaps:
+            ends, steps = ends << 1, steps + 1
+        starts = (ends & gaps) >> steps
+        starts &= -starts
+    return chosen | (starts << count) - starts
+
+
+def _starts(mask: int, length: int) -> int:
+    """The first node of each run that is at least that long."""
+    found, known = mask, 1
+    while known < length and found:
+        step = known if 2 * known <= length else length - known
+        found &= found >> step
+        known += step
+    return found ^ found & mask << 1
 
 
 def hosts_in(mask: int, by_index: list[Host]) -> list[Host]:

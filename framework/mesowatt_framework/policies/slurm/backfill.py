@@ -14,6 +14,7 @@ from mesowatt_framework.policies.slurm.runner import Runner
 from mesowatt_framework.policies.slurm.settings import Timers
 
 _FIRST_BATCH_US = 30 * SECOND_US
+_SHORT_QUEUE = 8
 
 
 class Plan:
@@ -60,7 +61,7 @@ class Plan:
                 slot = (low + high) // 2
                 usable = open_from[last - slot] & capable
                 end_us = times_us[slot + 1] if slot + 1 < len(times_us) else horizon_us
-                if usable.bit_count() >= count and (usable & free_by(end_us)).bit_count() >= count:
+                if usable and (usable & free_by(end_us)).bit_count() >= count:
                     high = slot
                 else:
                     low = slot + 1
@@ -91,16 +92,21 @@ class Plan:
         at = 0
         while not masks[at] & usable:
             at += 1
-        from_us, batch_us = (ends_us[at] // _FIRST_BATCH_US + 1) * _FIRST_BATCH_US, _FIRST_BATCH_US
-        while True:
-            at = max(at, bisect_right(ends_us, from_us + batch_us) - 1)
-            while at < len(masks) and not masks[at] & usable:
+        from_us = (ends_us[at] // _FIRST_BATCH_US + 1) * _FIRST_BATCH_US
+        low, high = 0, (max(ends_us[-1] - from_us, 0) // _FIRST_BATCH_US).bit_length() + 1
+        first, size = at, len(masks)
+        while low < high:
+            batch = (low + high) // 2
+            at = max(first, bisect_right(ends_us, from_us + (_FIRST_BATCH_US << batch)) - 1)
+            while at < size and not masks[at] & usable:
                 at += 1
-            while at == len(masks) or not masks[at] & usable:
+            while at == size or not masks[at] & usable:
                 at -= 1
             if (mask := usable & free_by(ends_us[at])).bit_count() >= count:
-                return ends_us[at], mask
-            batch_us *= 2
+                found, high = (ends_us[at], mask), batch
+            else:
+                low = batch + 1
+        return found
 
 
 class Cycle:
@@ -128,7 +134,13 @@ class Cycle:
                 or len(self.plan.open) >= timers.plan_size
             ):
                 return
-            taken = self.consider(request)
+            taken = self.consider(request, place < last)
+
+    def has_chance(self) -> bool:
+        """False if no job could start even with no reservations. A long queue is not worth reading twice."""
+        return self._runner.view.queue.size > _SHORT_QUEUE or any(
+            request.entry.pending and self._may_start(request) for request in self._runner.requests.in_order()
+        )
 
     def _tested(self) -> list[Request]:
         waiting = (request for request in self._runner.requests.in_order() if request.entry.pending)
@@ -158,7 +170,7 @@ class Cycle:
             and (usable & (nodes.with_room(need) | prey)).bit_count() >= need.least
         )
 
-    def consider(self, request: Request) -> int:
+    def consider(self, request: Request, reserves: bool = True) -> int:
         """Returns the nodes that it took or reserved; -1 for a start."""
         runner, plan, entry = self._runner, self.plan, request.entry
         taken = 0
@@ -170,7 +182,7 @@ class Cycle:
                     return -1
                 break
             self.starts, taken = self.starts + 1, -1
-        for _ in range(entry.pending):
+        for _ in range(entry.pending if reserves else 0):
             if not self._may_reserve(request):
                 break
             also = self._preemption.clearable(request) if self._preemption else 0

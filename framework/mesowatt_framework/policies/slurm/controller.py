@@ -16,7 +16,7 @@ from mesowatt_framework.state.reasons import Reason
 
 
 class Controller:
-    """A timer's scheduler runs only if something has changed since it last did, which gives the same schedule."""
+    """To save time, a scheduler skips its turn if nothing has changed since its last."""
 
     def __init__(self, site: Site, view: View, placement: Placement, priority_of: PriorityOf) -> None:
         self.site, self.view = site, view
@@ -24,7 +24,7 @@ class Controller:
         self._timers = site.settings.timers
         self._changed = view.pool.watch()
         self._pool_version = -1
-        self._queue_state = (-1, 0)
+        self._waiting = 0  # how many jobs did after the last pass
         self._main_us = self._full_main_us = self._backfill_us = inf  # when each is due
         self._last_main_us = self._last_backfill_us = -inf
         self._alarm_us: float = -1
@@ -55,7 +55,9 @@ class Controller:
                 self._run_main()
             if self._backfill_us <= now_us:
                 self._run_backfill()
-        self._queue_state = (view.queue.version, view.queue.size)
+            elif self._last_main_us == now_us < self._backfill_us < inf and not self._cycle().has_chance():
+                self._backfill_us = inf
+        self._waiting = view.queue.size
         if not view.queue.size:
             self._main_us = self._full_main_us = self._backfill_us = inf
         self._set_alarm()
@@ -86,6 +88,7 @@ class Controller:
         if preemption and preemption.next_us <= now_us:
             preemption.stop_due()
             due = True
+        reordered = self.requests.sort()
         for entry in view.arrived:
             if entry.pending:
                 self.requests.add(entry)
@@ -93,7 +96,7 @@ class Controller:
             self._main_us = now_us
         elif view.arrived:
             self._main_us = min(self._main_us, max(now_us, self._last_main_us + self._timers.batch_delay_us))
-        elif self._queue_state == (view.queue.version, view.queue.size):
+        elif not reordered and self._waiting == view.queue.size:
             return
         elif (
             nodes.idle or nodes.partly_free or preemption
@@ -176,10 +179,13 @@ class Controller:
         for entry in heads:
             self.view.note_waiting(entry, self._head_reason)
 
+    def _cycle(self) -> Cycle:
+        return Cycle(self.runner, self.preemption)
+
     def _run_backfill(self) -> None:
         self._backfill_us, self._last_backfill_us = inf, self.view.now_us
         self._placement.begin_pass(self.view)
-        cycle = Cycle(self.runner, self.preemption)
+        cycle = self._cycle()
         cycle.run()
         if cycle.starts and self.view.queue.size:
             self._call_backfill()

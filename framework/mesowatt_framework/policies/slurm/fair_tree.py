@@ -9,7 +9,7 @@ from mesowatt_core.units import MILLI, SECOND_US
 from mesowatt_framework.policies.slurm.accounts import Accounts, Association
 
 _LN_2 = 0.693  # as Slurm rounds it
-_UNUSED = 1e300  # the level of an association with no usage
+_TINY = 1e-300  # makes 0 / 0 no usage
 
 
 class FairTree:
@@ -50,10 +50,12 @@ class FairTree:
         siblings = np.bincount(parents[1:], shares[1:], len(parents))[self._parents]
         self._shares = np.divide(shares, siblings, out=np.zeros(len(shares)), where=siblings > 0)
         self._first = [number for each, number in numbers.items() if each.shares is None and each.parent]
-        self._depths = np.array([len(path) for path in paths])
-        self._paths = np.zeros((self._depths.max(), len(paths)), np.intp)  # the root's number pads them
+        self._last = np.flatnonzero(self._shares == 0)
+        self._shares[self._last] = 1
+        self._paths = np.zeros((max(map(len, paths)), len(paths)), np.intp)  # the root's number pads them
         for user, path in enumerate(paths):
             self._paths[: len(path), user] = [numbers[each] for each in path]
+        self._users = np.tile(np.arange(len(paths)), len(self._paths))  # of each of those cells
 
     def start(self, job: Hashable, user: Association, rate: float, time_us: int) -> None:
         self.advance(time_us)
@@ -102,19 +104,19 @@ class FairTree:
     def _rank(self) -> list[float]:
         """Walking the tree with siblings sorted, and tied accounts merged, is sorting the paths by their levels."""
         paths, count = self._paths, len(self.users)
-        usage = np.bincount(paths.ravel(), np.tile(self._at_tick, len(paths)), len(self._shares))
+        usage = np.bincount(paths.ravel(), self._at_tick[self._users], len(self._shares))
         usage[0] = self._at_tick.sum()
-        with np.errstate(all="ignore"):
-            levels = np.fmin(self._shares / (usage / usage[self._parents]), _UNUSED)
-        levels[self._shares == 0] = 0
-        levels[self._first] = _UNUSED
-        levels[0] = inf  # a user goes before the users of an account that it ties with
+        # The inverse of sshare's LevelFS, so that the lowest goes first.
+        levels = usage / (usage[self._parents] + _TINY) / self._shares
+        levels[self._last] = inf
+        levels[self._first] = 0
+        levels[0] = -1  # a user goes before the users of an account that it ties with
         keys = levels[paths]
-        order = np.lexsort(-keys[::-1])
-        keys = keys[:, order]
+        order = np.lexsort(keys[::-1])
+        keys = keys.take(order, 1)
         # A user ties with the one before if their levels agree as far down as that one's go.
-        differs = ((keys[:, 1:] != keys[:, :-1]) & (keys[:, :-1] < inf)).any(0)
-        places = np.maximum.accumulate(np.arange(count) * np.concatenate(([False], differs)))
+        places = np.arange(count)
+        places[1:] *= ((keys[:, 1:] != keys[:, :-1]) & (keys[:, :-1] >= 0)).any(0)
         factors = np.empty(count)
-        factors[order] = (count - places) / count
+        factors[order] = (count - np.maximum.accumulate(places)) / count
         return factors.tolist()

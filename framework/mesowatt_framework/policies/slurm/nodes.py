@@ -159,8 +159,10 @@ class Nodes:
         known = (self.idle | self.completing | busy_from[-1]) & need.capable
         also &= known
 
+        waited_for = known ^ also
+
         def idle_by(time_us: float) -> int:
-            return known ^ known & busy_from[count - bisect_right(ends_us, time_us)] | also
+            return known ^ waited_for & busy_from[count - bisect_right(ends_us, time_us)]
 
         if not (self._shared and need.per_node):
             return idle_by

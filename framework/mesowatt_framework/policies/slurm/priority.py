@@ -1,5 +1,6 @@
 """Slurm's job priority: priority/multifactor and priority/basic."""
 
+from math import inf
 from operator import itemgetter
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -71,6 +72,8 @@ class Multifactor(Priority):
         self._share_weight = settings.weights["fairshare"] * settings.is_multifactor
         self._max_age_us = settings.max_age_us
         self._tick_us = site.origin_us  # the last one
+        self._unannounced_us = inf  # a tick that the queue has not been told of
+        self._is_alone = False
         self._known: dict[str, _Known] = {}
         self._ended_us: dict[str, int] = {}
         self._requeued: dict[str, RunningJob] = {}
@@ -101,9 +104,18 @@ class Multifactor(Priority):
         self._tick_us += (view.now_us - self._tick_us) // period_us * period_us
         if self.tree:
             self.tree.advance(view.now_us)
-        if stale:
-            return view.now_us
-        return self._tick_us + period_us if self._age_weight or self._share_weight else None
+        # The key of a job that waits alone is of no use, and Fair Tree costs time.
+        was_alone, self._is_alone = self._is_alone, view.queue.size < 2
+        if self._is_alone:
+            return None
+        next_us = self._tick_us + period_us if self._age_weight or self._share_weight else None
+        if not (stale or was_alone or self._unannounced_us <= view.now_us):
+            self._unannounced_us = inf
+            return next_us
+        self._unannounced_us = next_us or inf
+        if next_us and view.expects_news:
+            view.wake_at(next_us)
+        return view.now_us
 
     def _take_news(self) -> bool:
         """Returns whether a job came back, which has a new age."""
@@ -129,6 +141,8 @@ class Multifactor(Priority):
         return stale
 
     def key(self, job: JobSpec, view: View) -> tuple[int, int]:
+        if self._is_alone:
+            return 0, 0
         known = self._known.get(job.name) or self._learn(job)
         return -self.priority(job), known.submitted_us
 

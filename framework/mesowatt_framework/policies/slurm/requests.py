@@ -62,12 +62,18 @@ class Requests:
     def has_none(self, job: JobSpec) -> bool:
         return not self._requests(Entry(job, 0))
 
-    def in_order(self) -> list[Request]:
+    def sort(self) -> bool:
+        """Returns whether new priorities have changed the order."""
         queue = self._view.queue
-        if self._version != queue.version or len(self._by_entry) > 2 * queue.size + 16:
-            self._version = queue.version
-            self._by_entry = {entry: own for entry, own in self._by_entry.items() if entry.pending}
-            self._order = sorted((each for each in self._order if each.entry.pending), key=_place_of)
+        if self._version == queue.version and len(self._by_entry) <= 2 * queue.size + 16:
+            return False
+        self._version = queue.version
+        self._by_entry = {entry: own for entry, own in self._by_entry.items() if entry.pending}
+        before = [each for each in self._order if each.entry.pending]
+        self._order = sorted(before, key=_place_of)
+        return self._order != before
+
+    def in_order(self) -> list[Request]:
         return self._victims_last() if self._preemptors else self._order.copy()
 
     def _victims_last(self) -> list[Request]:
