@@ -1,9 +1,9 @@
 from itertools import groupby
 from random import Random
 
+from mesowatt_core import events
 from mesowatt_framework.placements.consecutive import choose
 from tests.support import only, simulated
-from mesowatt_core import events
 
 
 def by_the_rule(free, count):

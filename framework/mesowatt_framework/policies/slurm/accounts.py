@@ -72,7 +72,7 @@ class Association:
     """An account, or a user in one."""
 
     def __init__(self, account: str, user: str | None, parent: "Association | None", row: Row) -> None:
-        name = f"account {account}" if user is None else f"user {user} in account {account}"
+        name = f"account {account}" if user is None else f"user {user or '(none)'} in account {account}"
         values = self.values = Values(
             row, name + f", partition {row.get('partition')}" * bool(row.get("partition"))
         )

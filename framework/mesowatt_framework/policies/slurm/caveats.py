@@ -47,7 +47,7 @@ def caveats(site: Site, jobs: Sequence[JobSpec], agents: Sequence[AgentSpec]) ->
     if agents:
         _check_names(site, agents)
     notes = [f"slurm does not model {setting}" for setting in dict.fromkeys(_unmodelled(site))]
-    return notes + [f"slurm: {note}" for note in (*_of_files(site), *_of_jobs(site, jobs))]
+    return notes + [f"slurm: {note}" for note in (*_of_files(site), *_of_jobs(site, jobs, agents))]
 
 
 def _check_names(site: Site, agents: Sequence[AgentSpec]) -> None:
@@ -159,7 +159,7 @@ def _of_files(site: Site) -> Iterator[str]:
             yield f"no qos=FILE lists these, so they have priority 0 and no limits: {_some(sorted(unlisted))}"
 
 
-def _of_jobs(site: Site, jobs: Sequence[JobSpec]) -> Iterator[str]:
+def _of_jobs(site: Site, jobs: Sequence[JobSpec], agents: Sequence[AgentSpec]) -> Iterator[str]:
     logged = list(filter(is_logged, jobs))
     over = [
         job for job in jobs if (job.duration_us or 0) > allowed_run_us(job, site.terms(job).partitions[0])
@@ -173,11 +173,19 @@ def _of_jobs(site: Site, jobs: Sequence[JobSpec]) -> Iterator[str]:
         yield f"jobs that ran in a reservation, which is not modelled: {count:,}"
     if count := sum(job.estimate_us is None for job in logged):
         yield f"jobs whose time limit the log does not give, and which backfill plans by their run time: {count:,}"
-    found = [
-        name for limits in _limits(site) for (_, what), (_, name) in limits.items() if what == "submitted"
-    ]
-    if found and logged and site.settings.enforces_limits:
+    limits = [(*what, name) for each in _limits(site) for what, (_, name) in each.items()]
+    if not site.settings.enforces_limits:
+        return
+    if logged and (found := [name for _, resource, name in limits if resource == "submitted"]):
         yield f"a log holds only the jobs that were accepted, so none is refused for {_some(found)}"
+    found = [
+        name
+        for extent, resource, name in limits
+        if resource == "nodes" and extent in ("group", "user", "account")
+    ]
+    smallest = min((agent.cpus for agent in agents if not agent.exclusive), default=0)
+    if found and any(job.cpus < smallest for job in jobs):
+        yield f"a node that jobs share counts once for each of them, where Slurm counts it once, in {_some(found)}"
 
 
 def _limits(site: Site) -> list[Limits]:

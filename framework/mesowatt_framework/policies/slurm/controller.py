@@ -60,6 +60,8 @@ class Controller:
         self._waiting = view.queue.size
         if not view.queue.size:
             self._main_us = self._full_main_us = self._backfill_us = inf
+        if self.preemption and self.preemption.is_under_way and view.queue.size:
+            view.keep_offers()  # or another framework would get the victims' nodes
         self._set_alarm()
 
     def _take_news(self) -> None:
@@ -85,9 +87,9 @@ class Controller:
         # Room also comes from agents that return, and from other frameworks.
         if self._changed and nodes.catch_up() and not view.ended:
             due = True
-        if preemption and preemption.next_us <= now_us:
+        if preemption:
+            due |= preemption.next_us <= now_us
             preemption.stop_due()
-            due = True
         reordered = self.requests.sort()
         for entry in view.arrived:
             if entry.pending:

@@ -135,6 +135,10 @@ def size_held(job: RunningJob) -> Size | None:
     cpus = mem = gpus = nodes = 0
     for task, hosts in job.runs:
         held, count = task.resources, len(hosts)
-        cpus, mem, gpus = cpus + held.cpus * count, mem + held.mem * count, gpus + sum(held.gpus) * count
+        cpus += held.cpus * count
+        mem += (
+            held.mem or job.entry.job.mem * task.units
+        ) * count  # it counts even where it is not handed out
+        gpus += sum(held.gpus) * count
         nodes += count
     return Size(cpus / MILLI, mem / MILLI, gpus / MILLI, nodes) if nodes else None

@@ -39,16 +39,22 @@ class Slurm(QueuePolicy):
     handover: float = 1.0  # seconds from a job's end until its nodes can be used again
     kill_handover: float | None = None  # likewise for a job that is stopped; by default three times that
     uptime: float = 0.0  # seconds for which Slurm's timers have run when the first job arrives
+    preempt: bool = False  # other queues' option, which is refused
 
     whole_pool = True
     _default_priority = "multifactor"
     _default_placement = "consecutive"
 
     def __post_init__(self) -> None:
+        if self.preempt:
+            raise InputError(
+                "it pre-empts as slurm.conf says, so leave out preempt and set slurm.PreemptType"
+            )
         for name in ("handover", "kill_handover", "uptime"):
             if not 0 <= (getattr(self, name) or 0) <= _LONGEST_S:
                 raise InputError(f"{name}={getattr(self, name):g}: must be from 0 to {_LONGEST_S:,} seconds")
         self.site = self._slurm_site = Site(self.conf, self.accounts, self.qos)
+        self.preempts = self.site.settings.preempt_by != "none"
         self.site.handover_us, self.site.uptime_us = micros(self.handover), micros(self.uptime)
         self.site.kill_handover_us = micros(
             3 * self.handover if self.kill_handover is None else self.kill_handover

@@ -37,6 +37,7 @@ class Preemption:
         self._masks: dict[Rules, int] = {}  # of the nodes where those run
         self._reach: dict[Hashable, tuple[int, int]] = {}
         self._doomed: dict[RunningJob, tuple[float, Entry]] = {}  # when it is to be stopped, and for whom
+        self._vacant_us = 0  # when the last victim's nodes are handed over
         self.next_us = inf  # when a grace time or an exemption is over
 
     def _add(self, job: RunningJob, mask: int) -> None:
@@ -53,7 +54,8 @@ class Preemption:
         self._reach.clear()
 
     def remove(self, job: RunningJob) -> None:
-        self._doomed.pop(job, None)
+        if self._doomed.pop(job, None):
+            self._vacant_us = max(self._vacant_us, self._runner.site.handed_over_us(job))
         self._reach.clear()
         for rules, running in self._running.items():
             if running.pop(job, None):
@@ -160,7 +162,12 @@ class Preemption:
         plan = arrange(parts, lambda _: hosts, lambda host: free.get(host, host.free))
         return nodes.mask_of(list({share.host: None for share in plan or ()}))
 
+    @property
+    def is_under_way(self) -> bool:
+        return bool(self._doomed) or self._vacant_us > self._runner.view.now_us
+
     def stop_due(self) -> None:
+        """Also again, if the request went with a stream."""
         view, terms = self._runner.view, self._runner.site.terms
         if self.next_us <= view.now_us:
             self.next_us = inf
@@ -168,7 +175,8 @@ class Preemption:
             if stop_us > view.now_us:
                 self.next_us = min(self.next_us, stop_us)
                 continue
-            self._doomed[job] = (inf, entry)
+            if job.preempting:
+                continue
             rules = terms(job.entry.job).qos if self._by_qos else self._runner.partition_of(job)
             wish = job.entry.job.labels.get("requeue", "yes" if self._settings.requeues else "no")
             if rules.preempt_mode == "requeue" and wish != "no" and not is_cut_short(job.entry.job):

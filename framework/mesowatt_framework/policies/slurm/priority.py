@@ -27,7 +27,7 @@ _FIRST_PRIORITY = 4_294_901_759  # priority/basic counts down from here
 class _Known(NamedTuple):
     """What does not change while a job waits."""
 
-    fixed: float
+    terms: tuple[float, ...]  # of the sum: the association's, size, partition, QOS and the rest
     association: Association
     eligible_us: int
     submitted_us: int
@@ -148,12 +148,12 @@ class Multifactor(Priority):
 
     def priority(self, job: JobSpec) -> int:
         """As sprio shows it. Higher goes first."""
-        total, association, eligible_us, _ = self._known.get(job.name) or self._learn(job)
-        if self._age_weight and (age_us := self._tick_us - eligible_us) > 0:
-            total += self._age_weight * (age_us / self._max_age_us if age_us < self._max_age_us else 1)
-        if self.tree:
-            total += self._share_weight * self.tree.factor(association)
-        return int(total) if total > 1 else 1
+        terms, association, eligible_us, _ = self._known.get(job.name) or self._learn(job)
+        assoc, size, partition, qos, rest = terms
+        age = self._age_weight * min(max(self._tick_us - eligible_us, 0) / self._max_age_us, 1)
+        share = self._share_weight * self.tree.factor(association) if self.tree else 0
+        # In Slurm's order, since rounding decides the floor where the sum is whole.
+        return max(int(age + assoc + share + size + partition + qos + rest), 1)
 
     def _learn(self, job: JobSpec) -> _Known:
         site, submitted = self.site, submitted_us(job)
@@ -165,23 +165,20 @@ class Multifactor(Priority):
             eligible_us = max(eligible_us, last_us + job.think_us)
         if "accrue_always" in site.settings.flags:
             eligible_us = submitted
-        fixed = (
-            self._fixed(job) if site.settings.is_multifactor else _FIRST_PRIORITY - self._places[job_id(job)]
+        if site.settings.is_multifactor:
+            *terms, rest = self._fixed_terms(job)
+        else:
+            terms, rest = [0, 0, 0, 0], _FIRST_PRIORITY - self._places[job_id(job)]
+        terms.append(rest - label_number(job, "nice"))
+        known = self._known[job.name] = _Known(
+            tuple(terms), site.terms(job).association, eligible_us, submitted
         )
-        known = _Known(fixed - label_number(job, "nice"), site.terms(job).association, eligible_us, submitted)
-        self._known[job.name] = known
         return known
 
-    def _fixed(self, job: JobSpec) -> float:
+    def _fixed_terms(self, job: JobSpec) -> list[float]:
         site, settings, weights = self.site, self.site.settings, self.site.settings.weights
         association, qos, (partition, *_) = site.terms(job)
-        total = (
-            weights["assoc"] * (association.priority / self._scales["assoc"])
-            + weights["partition"] * (partition.job_factor / self._scales["part"])
-            + weights["qos"] * (qos.priority / self._scales["qos"])
-        )
-        if weights["jobsize"]:
-            total += weights["jobsize"] * self._size_factor(job, site.need(job).size)
+        total = 0.0
         for name, weight in settings.resource_weights.items():
             size, whole = site.need(job).size, site.types.total(partition.name)
             asked, there = (
@@ -189,7 +186,13 @@ class Multifactor(Priority):
                 for each in (size, whole)
             )
             total += weight * (asked if not settings.normalises("tres") else asked / there if there else 0)
-        return total
+        return [
+            weights["assoc"] * (association.priority / self._scales["assoc"]),
+            weights["jobsize"] and weights["jobsize"] * self._size_factor(job, site.need(job).size),
+            weights["partition"] * (partition.job_factor / self._scales["part"]),
+            weights["qos"] * (qos.priority / self._scales["qos"]),
+            total,
+        ]
 
     def _size_factor(self, job: JobSpec, size: Size) -> float:
         settings, whole = self.site.settings, self.site.types.total()

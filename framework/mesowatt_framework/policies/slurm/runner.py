@@ -132,6 +132,7 @@ class Runner:
         while self._deadlines and self._deadlines[0][0] <= self.view.now_us:
             if job := self._still_running(*heappop(self._deadlines)[1:]):
                 self.cancel(job, "it ran past its time limit")
+                heappush(self._deadlines, (self.view.now_us + _LIMIT_CHECK_US, job.name, job.attempt))
 
     def cancel(self, job: RunningJob, why: str) -> None:
         """With the rest of its group."""
@@ -141,6 +142,7 @@ class Runner:
         ):
             self.view.explain(f"{each.name} is killed: {why}")
             self.view.kill(each)
+            each.preempting = True
 
 
 def allowed_run_us(job: JobSpec, partition: Partition) -> float:
