@@ -136,7 +136,14 @@ class AgentGroup:
         if self.draw_to_driver and report.power:
             step.send(LOCAL, TrueDraw(report.power))
             report.power = []
-        if report.updates or report.power or report.caps or report.speeds or report.sleep:
+        if (
+            report.updates
+            or report.power
+            or report.caps
+            or report.speeds
+            or report.sleep
+            or report.below_peak
+        ):
             runner.report = wire.AgentReport()
             outbox.put(report, now_us, step)
         step.wake_us = runner.timers.next_us()
@@ -205,7 +212,7 @@ class AgentGroup:
         for gang in dict.fromkeys(running.gang for running in runner.tasks.values()):
             if gang and gang.spread and gang.progress.speed and gang.tasks:
                 self._send_pace(gang)
-        runner.repeat_speeds()
+        runner.follower.repeat(runner.report)
         runner.step.log("info", "registered", agents=len(self.nodes))
         if before is Registration.NEW:
             for node in self.nodes.values() if registered.times_sleep else ():

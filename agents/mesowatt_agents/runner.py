@@ -20,13 +20,13 @@ since each agent then has a speed of its own, and a budget is shared out in the 
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from copy import copy
 from operator import attrgetter
 
+from mesowatt_agents.follower import Follower
 from mesowatt_agents.gang import Gang
 from mesowatt_agents.node import SPAWNING, STAGED, STARTED, Node, Running, unlike_the_last
 from mesowatt_agents.phases import Phases
-from mesowatt_agents.timers import Timed, Timers
+from mesowatt_agents.timers import Timers
 from mesowatt_core.cluster import AgentSpec
 from mesowatt_core.ids import parts_named, task_ids
 from mesowatt_core.machine import LOCAL, Step
@@ -73,7 +73,7 @@ class TaskRunner:
         self._send_pace = send_pace
         self.changed_gangs: dict[Gang, None] = {}
         self._runs: dict[Running, None] = {}  # those of `tasks` that stand for several
-        self._phases: dict[Running, Phases] = {}  # of those that have started
+        self.follower = Follower(self.tasks, self.timers, self.unsettled, emulated)
 
     @property
     def unfinished(self) -> list[str]:
@@ -138,6 +138,8 @@ class TaskRunner:
                     self.report.caps.append(node.hold_cap(now_us, watts))
             if self.changed is not None:
                 self.changed[node.spec.name] = None
+        if self._capped:
+            self.follower.follow_demands(self.report)
         self.unsettled.clear()
         if self.changed_gangs:
             for gang in self.changed_gangs:
@@ -145,38 +147,7 @@ class TaskRunner:
                     self._send_pace(gang)
             self.changed_gangs.clear()
         if self.timers.moved:
-            for subject in self.timers.moved:
-                self._retime_phases(subject)
-                self._report_speed(subject, False)
-            self.timers.moved.clear()
-
-    def repeat_speeds(self) -> None:
-        """For a master that may be new."""
-        for subject in dict.fromkeys(running.gang or running for running in self.tasks.values()):
-            self._report_speed(subject, True)
-
-    def _report_speed(self, subject: Timed, again: bool) -> None:
-        if isinstance(subject, Gang):  # the master itself holds the progress of one that is spread
-            first = next(iter(subject.tasks), None)
-            if first and subject.was_slowed and not subject.spread and self.tasks[first].job.tracked:
-                self.report.speeds.append(wire.SpeedChange(first, copy(subject.progress), True))
-        elif isinstance(subject, Running) and subject.job.tracked and subject.stage is STARTED:
-            progress = subject.progress
-            if progress.speed and (
-                progress.speed != 1.0 or progress.work != subject.task.duration_us or not again
-            ):
-                self.report.speeds.append(wire.SpeedChange(subject.id, copy(progress)))
-
-    def _retime_phases(self, subject: Timed) -> None:
-        if self._phases:
-            tasks = map(self.tasks.get, subject.tasks) if isinstance(subject, Gang) else (subject,)
-            for running in tasks:
-                if isinstance(running, Running) and (phases := self._phases.get(running)):
-                    phases.retime(self.now_us, self.timers)
-
-    def _start_phases(self, running: Running) -> None:
-        phases = self._phases[running] = Phases(running)
-        (phases.next if self._emulated else phases.hold_mean)(self.unsettled)
+            self.follower.follow_speeds(now_us, self.report)
 
     def _on_node_timer(self, node: Node) -> None:
         node.due_us = None
@@ -236,24 +207,20 @@ class TaskRunner:
             running = self.tasks[name] = Running(name, task, job, [self.nodes[task.host]], None)
             running.start(self.unsettled, True)
             if task.phases:
-                self._start_phases(running)
+                self.follower.start_phases(running)
         self._tell(job.task_ids[:], RUNNING)
 
     def _split(self, run: Running) -> None:
         del self._runs[run]
         pieces = run.apart(self.timers)
         self.tasks |= {piece.id: piece for piece in pieces}
-        if whole := self._phases.pop(run, None):
-            whole.due_us = None
-            for piece in pieces:
-                self._phases[piece] = Phases(piece, whole)
-                self._retime_phases(piece)
+        self.follower.split(run, pieces, self.now_us)
 
     def on_set_progress(self, told: wire.SetProgress) -> None:
         running = self.tasks.get(told.task)
         if running and running.gang and running.gang.tasks:
             running.gang.follow(told.progress, self.now_us, self.timers)
-            self._retime_phases(running.gang)
+            self.follower.retime_phases(running.gang, self.now_us)
 
     def _stage(self, running: Running, ready_us: int) -> None:
         for node in running.nodes:
@@ -281,7 +248,7 @@ class TaskRunner:
         waits = not running.task.more_hosts and (gang is None or self._capped)
         running.start(self.unsettled, waits or self.changed is not None)
         if running.task.phases:
-            self._start_phases(running)
+            self.follower.start_phases(running)
         if not waits:
             if gang is None:
                 running.run_at(1.0, self.now_us, self.timers)
@@ -295,8 +262,8 @@ class TaskRunner:
         del self.tasks[running.id]
         if running.task.more_hosts:
             del self._runs[running]
-        if self._phases and (phases := self._phases.pop(running, None)):
-            phases.stop(self.unsettled)
+        if running.task.phases:
+            self.follower.stop_phases(running)
         running.stop(self.unsettled, self.changed is not None)
         if self._log_tasks and state is not None:
             self._log(running, state)

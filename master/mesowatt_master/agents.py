@@ -251,7 +251,7 @@ class AgentRegistry:
             restarted = register.restarted and agent.incarnation != register.incarnation
             if restarted and not self.sleep.is_suspended(agent):
                 draws.estimate(master, agent)
-            agent.link, agent.incarnation = link, link.incarnation
+            agent.link, agent.incarnation, agent.below_peak = link, link.incarnation, 0
             link.agents[agent] = None
             self.set_presence(agent, Presence.CLEARING)
             master.step.events.append(events.AgentReturned(master.t, agent.spec.name, restarted))
@@ -313,6 +313,9 @@ class AgentRegistry:
                     self._clear_strays(update)
             if report.power:
                 draws.take_in(self._master, link, report.power)
+            for host, watts in report.below_peak.items() if report.below_peak else ():
+                if (agent := self._master.agents.get(host)) and agent.link is link:
+                    agent.below_peak, self._master.power.stirred[agent] = max(0, watts), None
             for change in report.sleep:
                 if (agent := self._master.agents.get(change.host)) and agent.link is link:
                     self.sleep.on_change(agent, change)

@@ -18,7 +18,6 @@ which is usually all, are handled together and get one line in the trace.
 Finishing or failing ends the job too. After any other end, it is for the framework to try again or give up.
 """
 
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
@@ -26,20 +25,19 @@ from msgspec.structs import replace
 from mesowatt_core import events
 from mesowatt_core.ids import first_task_id, parts_named
 from mesowatt_core.messages.agent import KillTasks, TaskUpdate
-from mesowatt_core.messages.common import FINISHED, LOST, RUNNING, STAGING, Launch, State
-from mesowatt_core.messages.scheduler import JobUpdate, JobUpdates
+from mesowatt_core.messages.common import FINISHED, LOST, RUNNING, Launch, State
+from mesowatt_core.messages.scheduler import JobUpdate
 from mesowatt_core.units import FOREVER_US, SECOND_US, micros
 from mesowatt_core.wide import ranges_of
 from mesowatt_master.allocator import Allocator
 from mesowatt_master.aside import SetAside
 from mesowatt_master.dispatch import Dispatcher, starting_together
-from mesowatt_master.progress import ProgressTracker
+from mesowatt_master.job_news import JobNews
 from mesowatt_master.records import (
     DISPATCHED,
     ENDED,
     OVER,
     STOPPING,
-    AgentRecord,
     Attempt,
     FrameworkRecord,
     Link,
@@ -55,25 +53,17 @@ _DROPPED = State.DROPPED
 _ONLY_PART = (0,)
 
 
-class Jobs:
+class Jobs(JobNews):
     def __init__(self, master: MasterState, allocator: Allocator) -> None:
+        super().__init__(master)
         self.held_back: dict[Attempt, None] = {}  # launches that wait for the budget
-        self.vacated: dict[
-            AgentRecord, None
-        ] = {}  # where a task ended in this step, for a budget or instances
-        self.has_news = False  # whether `flush` has anything to do
         self.stopping: dict[Attempt, None] = {}
-        self.progress = ProgressTracker(master)
         self.dispatcher = Dispatcher(master, self.progress)
         self._grouped: list[Attempt] = []  # launches that wait for the rest of their Accept
         self.aside = SetAside(master, allocator)
-        self._master = master
         self._allocator = allocator
         self._budgeted = master.config.holds_launches
-        # Those with news in this step, and their parts that ended:
-        self._progressed: dict[Attempt, list[int]] = {}
         self._tracks_vacated = self._budgeted or master.config.elastic is not None
-        self._updates: dict[FrameworkRecord, list[JobUpdate]] = defaultdict(list)
 
     # Launching
 
@@ -393,67 +383,6 @@ class Jobs:
                 self.end_task(record, LOST, f"agent {agent.spec.name} is unreachable")
         for (link, grace_us), task_ids in by_link.items():
             self._master.step.send(link.peer, KillTasks(task_ids, grace_us))
-
-    # Telling frameworks
-
-    def state_of(self, attempt: Attempt) -> JobUpdate:
-        launch = attempt.launch
-        away = next(
-            (
-                record.agent
-                for record in attempt.task_records()
-                if record.agent.presence is Presence.UNREACHABLE
-            ),
-            None,
-        )
-        state = State.UNREACHABLE if away else STAGING if attempt.unstarted else RUNNING
-        reason = f"agent {away.spec.name} is unreachable" if away else ""
-        ended = tuple(part for part, agent in enumerate(attempt.agents) if attempt.id not in agent.tasks)
-        update = JobUpdate(launch.job, launch.attempt, state, reason, ended, attempt.losses)
-        update.done = attempt.framework.completed.saved(launch.job).done
-        if attempt.stage is STOPPING:
-            update.preempting, update.ended_parts = True, ended if attempt.unended else ()
-        if attempt.framework.info.watching:
-            update.progress = self.progress.current(attempt)
-        return update
-
-    def known_state(self, framework: FrameworkRecord, job: str) -> JobUpdate:
-        if attempt := framework.live.get(job):
-            return self.state_of(attempt)
-        return framework.completed.get(job) or JobUpdate(job, 0, State.UNKNOWN)
-
-    def report(self, framework: FrameworkRecord, update: JobUpdate) -> None:
-        self._updates[framework].append(update)
-        self.has_news = True
-
-    def flush(self) -> None:
-        """Send this step's news: one update a job, however many tasks it has."""
-        if self.progress.changed:
-            self._report_progress()
-        if self._progressed:
-            for attempt, parts in self._progressed.items():
-                if attempt.stage not in OVER and attempt.unended:
-                    launch, state = attempt.launch, STAGING if attempt.unstarted else RUNNING
-                    self.report(
-                        attempt.framework, JobUpdate(launch.job, launch.attempt, state, "", tuple(parts))
-                    )
-            self._progressed = {}
-        if self._updates:
-            for framework in self._updates:
-                self._master.tell(framework, JobUpdates(self._updates[framework]))
-            self._updates.clear()
-        self.vacated.clear()
-        self.has_news = False
-
-    def _report_progress(self) -> None:
-        for attempt in self.progress.changed:
-            if attempt.stage not in OVER:
-                progress = self.progress.current(attempt)
-                launch, state = attempt.launch, STAGING if attempt.unstarted else RUNNING
-                self.report(
-                    attempt.framework, JobUpdate(launch.job, launch.attempt, state, progress=progress)
-                )
-        self.progress.changed.clear()
 
 
 def _heard(attempt: Attempt, parts: Sequence[int], link: Link, at_us: int) -> Sequence[int]:

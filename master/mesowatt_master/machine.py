@@ -252,7 +252,7 @@ class Master:
             self._power.report()
         if allocator.changed or allocator.asking or self.config.allocation_interval_us:
             allocator.allocate()
-        if state.finite_tasks:
+        if state.finite_tasks or jobs.stopping:
             self._idle_since_us = None
         else:
             self._end_or_stall()

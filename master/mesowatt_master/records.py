@@ -97,6 +97,7 @@ class AgentRecord:
     drawn_us: int = 0  # its latest change of draw
     capped_us: int = 0  # its latest change of cap
     load: Load = field(default_factory=Load)  # kept only under a budget
+    below_peak: int = 0  # the part of that load's demand which its tasks' present phases leave unused
     cap_watts: int | None = None  # the cap last asked for
     cap_serial: int = 0  # of the command that asked for it
     cap_bound: int = 0  # the highest cap that may be in force

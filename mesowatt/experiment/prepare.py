@@ -31,6 +31,7 @@ WorkloadLike = Path | str | Workload
 ClusterLike = Path | str | Cluster | None
 
 DEFAULT_FRAMEWORK = "main"
+_MOST_VARIATION = 3
 _LARGEST_OPTION = 1e12
 
 
@@ -223,6 +224,8 @@ def check_options(options: Options) -> None:
         if value is not None and not bound <= value <= _LARGEST_OPTION:
             rule = f"at most {_LARGEST_OPTION:g}" if value > bound else "above 0" if bound else "0 or more"
             raise InputError(f"--{name.replace('_', '-')} must be {rule}, not {value}")
+    if options.variation > _MOST_VARIATION:
+        raise InputError(f"--variation is a share of at most {_MOST_VARIATION}, so give 0.1 for 10%")
     check_level(options.log_level)
     if options.trace not in ("plain", "zstd", "none"):
         raise InputError(f"--trace must be plain, zstd or none, not {options.trace!r}")

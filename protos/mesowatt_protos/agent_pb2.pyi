@@ -53,20 +53,29 @@ class Register(_message.Message):
     def __init__(self, incarnation: _Optional[str] = ..., agents: _Optional[_Iterable[_Union[_common_pb2.AgentSpec, _Mapping]]] = ..., next_seq: _Optional[int] = ..., running: _Optional[_Iterable[str]] = ..., ended: _Optional[_Iterable[str]] = ..., executor: _Optional[str] = ..., measured: _Optional[bool] = ..., hosts_instances: _Optional[bool] = ..., restarted: _Optional[bool] = ..., last_seq: _Optional[int] = ..., warnings: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class AgentReport(_message.Message):
-    __slots__ = ("seq", "updates", "power", "caps", "sleep", "speeds")
+    __slots__ = ("seq", "updates", "power", "caps", "sleep", "speeds", "below_peak")
+    class BelowPeakEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: int
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[int] = ...) -> None: ...
     SEQ_FIELD_NUMBER: _ClassVar[int]
     UPDATES_FIELD_NUMBER: _ClassVar[int]
     POWER_FIELD_NUMBER: _ClassVar[int]
     CAPS_FIELD_NUMBER: _ClassVar[int]
     SLEEP_FIELD_NUMBER: _ClassVar[int]
     SPEEDS_FIELD_NUMBER: _ClassVar[int]
+    BELOW_PEAK_FIELD_NUMBER: _ClassVar[int]
     seq: int
     updates: _containers.RepeatedCompositeFieldContainer[TaskUpdate]
     power: _containers.RepeatedCompositeFieldContainer[PowerChange]
     caps: _containers.RepeatedCompositeFieldContainer[CapChange]
     sleep: _containers.RepeatedCompositeFieldContainer[SleepChange]
     speeds: _containers.RepeatedCompositeFieldContainer[SpeedChange]
-    def __init__(self, seq: _Optional[int] = ..., updates: _Optional[_Iterable[_Union[TaskUpdate, _Mapping]]] = ..., power: _Optional[_Iterable[_Union[PowerChange, _Mapping]]] = ..., caps: _Optional[_Iterable[_Union[CapChange, _Mapping]]] = ..., sleep: _Optional[_Iterable[_Union[SleepChange, _Mapping]]] = ..., speeds: _Optional[_Iterable[_Union[SpeedChange, _Mapping]]] = ...) -> None: ...
+    below_peak: _containers.ScalarMap[str, int]
+    def __init__(self, seq: _Optional[int] = ..., updates: _Optional[_Iterable[_Union[TaskUpdate, _Mapping]]] = ..., power: _Optional[_Iterable[_Union[PowerChange, _Mapping]]] = ..., caps: _Optional[_Iterable[_Union[CapChange, _Mapping]]] = ..., sleep: _Optional[_Iterable[_Union[SleepChange, _Mapping]]] = ..., speeds: _Optional[_Iterable[_Union[SpeedChange, _Mapping]]] = ..., below_peak: _Optional[_Mapping[str, int]] = ...) -> None: ...
 
 class SleepChange(_message.Message):
     __slots__ = ("host", "at_us", "asleep", "serial", "ready_us")

@@ -43,9 +43,10 @@ def test_cpus_that_a_job_holds_and_did_not_ask_for_are_not_busy():
 
 def test_a_job_may_mix_watts_and_cpu_use():
     jobs = [phased("x") | {"phases": [{"duration": 5, "watts": 10}, {"duration": 5, "cpu_use": 0.8}]}]
-    trace = simulated(jobs, [agent(watts=100)])
+    trace = simulated(jobs, [agent(watts=100)], watts_as_resource=True)
     assert draws(trace) == [(0, 10), (5, 80), (10, 0)]
     [launch] = only(trace, events.TaskLaunched)
+    assert launch.watts == 100
     assert (launch.phases, launch.demand, launch.peak) == (2, 45, 80)
 
 
@@ -82,6 +83,23 @@ def test_watts_are_reserved_by_the_peak():
     jobs = [phased("x", (10, 10), (10, 60), inst=2)]
     trace = simulated(jobs, [agent(cpus=2, watts=100)], policy="fcfs", watts_as_resource=True)
     assert spans(trace) == {"x-2": ("a", 0, 20), "x-1": ("a", 20, 40)}
+
+
+def test_a_budget_lends_what_a_low_phase_leaves_unused():
+    """They take turns at 80 W and 20 W, so 100 W slow neither until both want 80 W, and get 50."""
+    jobs = [
+        phased("x", (10, 80), (10, 20), (10, 80), exponent=1),
+        phased("y", (10, 20), (20, 80), exponent=1),
+    ]
+    trace = simulated(jobs, [agent(watts=100), agent("b", watts=100)], capper="budget:watts=100")
+    assert draws(trace, "a") == [(0, 80), (10, 20), (20, 50), (36, 0)]
+    assert draws(trace, "b") == [(0, 20), (10, 80), (20, 50), (36, 0)]
+
+
+def test_under_a_budget_that_covers_the_peaks_a_phase_needs_no_word_from_the_master():
+    jobs = [phased("x", (10, 20), (10, 80))]
+    options = {"capper": "budget:watts=100", "fault": "partition:at=9,for=4"}
+    assert draws(simulated(jobs, [agent(watts=100)], **options)) == [(0, 20), (10, 80), (20, 0)]
 
 
 def test_contention_goes_by_each_neighbours_kind_and_cpus():

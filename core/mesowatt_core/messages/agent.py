@@ -86,6 +86,9 @@ class AgentReport(Message):
     caps: list[CapChange] = []
     sleep: list[SleepChange] = []
     speeds: list[SpeedChange] = []
+    below_peak: dict[
+        str, int
+    ] = {}  # by capped host: how far its demand is now under that of its phases' peaks
 
 
 class Pace(Message):

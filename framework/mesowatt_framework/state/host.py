@@ -182,8 +182,8 @@ class Host:
         if not self._rules.watts_as_resource:
             return 0
         watts = self.drawn_watts(job) if self._rules.class_map_watts else job.watts
-        if watts is None:
-            return self.total.watts * job.cpus // self.total.cpus if self.total.cpus else 0
+        if watts is None or (job.phases and any(phase.watts is None for phase in job.phases)):
+            return max(watts or 0, self.total.watts * job.cpus // self.total.cpus if self.total.cpus else 0)
         return watts
 
     def drawn_watts(self, job: JobSpec) -> int | None:

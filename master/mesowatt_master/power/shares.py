@@ -17,7 +17,11 @@ _MOST_UNUSED = 0.01
 
 
 class Shares:
-    """Every agent gets the same supply, except that none gets more than it can use or its `ceiling` allows."""
+    """Every agent gets the same supply, except that none gets more than it can use or its `ceiling` allows.
+
+    Tasks with phases count at their peaks for as long as all of those fit, and otherwise at their present demand.
+    An agent's lowest limit always goes by the peak, since a phase may begin before the master hears of it.
+    """
 
     def __init__(self, ceiling: Callable[[AgentRecord], int]) -> None:
         self._ceiling = ceiling
@@ -29,6 +33,7 @@ class Shares:
         self._total = 0
         self._extra_per_watt = math.inf  # what an agent gets above its floor, for each watt of demand
         self._spare_is_wanted = False
+        self._peaks_fit = True
 
     def update(self, agent: AgentRecord) -> None:
         """Take in a change of the agent's load, or of whether it is there."""
@@ -48,7 +53,7 @@ class Shares:
                 self._total += self.limits[agent]
                 self._spare_is_wanted |= _feels_any_cap(agent)
         leeway = int(room * _MOST_UNUSED) if len(self.demands) > _FEW_AGENTS else 0
-        tight_enough = self._extra_per_watt == math.inf or 0 <= room - self._total < leeway
+        tight_enough = self._peaks_fit or 0 <= room - self._total < leeway
         as_before, self._room = not changed and room == self._room, room
         if as_before or (self._total <= room and tight_enough and not self._spare_is_wanted):
             return changed
@@ -58,16 +63,24 @@ class Shares:
     def _limit(self, agent: AgentRecord, extra_per_watt: float) -> int:
         demand = self.demands[agent]
         floor = least_supplied(demand)
+        if not self._peaks_fit:
+            demand = max(0, demand - agent.below_peak)
         usable = max(0, min(demand, self._ceiling(agent)) - floor)
         return floor + int(min(usable, extra_per_watt * demand)) if usable else floor
 
     def _share_afresh(self, room: int, kept_back: int) -> None:
-        demands = self.demands
+        demands = peaks = self.demands
+        self._peaks_fit = True
         limits = self.limits = {agent: self._limit(agent, math.inf) for agent in demands}
         self._extra_per_watt = math.inf
         if sum(limits.values()) > room:
+            self._peaks_fit = False
+            if any(agent.below_peak for agent in peaks):
+                demands = {agent: max(0, peak - agent.below_peak) for agent, peak in peaks.items()}
+                limits = self.limits = {agent: self._limit(agent, math.inf) for agent in peaks}
+        if sum(limits.values()) > room:
             surplus, demand_left = max(0, room - kept_back - self.floor), sum(demands.values())
-            usable = {agent: limits[agent] - least_supplied(demands[agent]) for agent in demands}
+            usable = {agent: limits[agent] - least_supplied(peaks[agent]) for agent in demands}
             for agent in sorted(
                 filter(demands.get, demands), key=lambda agent: usable[agent] / demands[agent]
             ):
