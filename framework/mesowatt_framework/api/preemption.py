@@ -102,12 +102,15 @@ class Preemptor:
     ) -> bool:
         """For those of the entry's jobs that do not fit, on any agents or on these. Returns whether it has a claim."""
         table = self._view._job_table
-        if not (self._keys_change and table.queue.entries[entry.index].again):
+        if self.may_preempt(entry):
             # After one launch a gate may hold the next job, whose victims would then have died for nothing.
             while self._claimed[entry] < entry.pending and not (table.gated and self._claims):
                 if not self._claim(entry, place or self._place, agents):
                     break
         return self.has_claim(entry)
+
+    def may_preempt(self, entry: Entry) -> bool:
+        return not (self._keys_change and self._view._job_table.queue.entries[entry.index].again)
 
     def has_claim(self, entry: Entry) -> bool:
         return self._claimed[entry] > 0

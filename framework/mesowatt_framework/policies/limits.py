@@ -6,7 +6,6 @@ through when some arrangement would do, and the placement then gives no other. A
 anywhere, so it is held until the worst arrangement would do.
 """
 
-from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from itertools import chain, islice
 from math import inf
@@ -15,57 +14,25 @@ from typing import Any
 from mesowatt_core.errors import InputError, PolicyError, suggestion
 from mesowatt_core.jobs import JobSpec, Limit, equal_parts
 from mesowatt_core.resources import Resources
-from mesowatt_core.units import MILLI, milli, show_milli
+from mesowatt_core.units import MILLI
 from mesowatt_framework.api.gate import Gate
 from mesowatt_framework.api.policy import Placement
 from mesowatt_framework.api.registry import may_watch, register
 from mesowatt_framework.api.view import View
+from mesowatt_framework.policies.limit_counts import (
+    NOUNS,
+    Amounts,
+    Count,
+    Excess,
+    first_excess,
+    matches,
+    requested,
+)
 from mesowatt_framework.state.feasibility import in_shape
 from mesowatt_framework.state.host import Host, Plan, RunningJob, Share, Slot
 from mesowatt_framework.state.joint import arrange, plan_of, shape_of
 from mesowatt_framework.state.queue import Entry
 from mesowatt_framework.state.reasons import MOST_BLOCKERS, Reason
-
-_NOUNS = {"jobs": "jobs", "cpus": "CPUs", "mem": "MiB", "gpus": "GPUs", "nodes": "nodes"}
-
-Amounts = dict[str, int]
-"""Thousandths, by the keys of `Limit.most`."""
-
-
-class _Count:
-    """What the jobs under one limit hold, or those of one owner. A node that several share counts once."""
-
-    def __init__(self, limit: Limit, owner: str) -> None:
-        self.most = {what: milli(most) for what, most in limit.most.items()}
-        self.used: Counter[str] = Counter()
-        self.jobs: dict[RunningJob, None] = {}
-        self.nodes: dict[Host, Resources] = {}  # kept only if they are limited
-        self._tasks: Counter[Host] = Counter()
-        self._name = f"{limit.name} for {limit.per} {owner!r}" if owner else limit.name
-
-    def exceeded(self, more: Amounts, alone: bool = False) -> str:
-        """The first amount that would pass the limit, now or with nothing else running."""
-        for what, most in self.most.items():
-            if more[what] + (0 if alone else self.used[what]) > most:
-                return what
-        return ""
-
-    def rule(self, what: str) -> str:
-        return f"the limit of {show_milli(self.most[what])} {_NOUNS[what]} ({self._name})"
-
-    def change(self, asked: Amounts, plan: Plan, sign: int) -> None:
-        for what, amount in asked.items():
-            self.used[what] += sign * amount
-        for _, host, _, need in plan if "nodes" in self.most else ():
-            self._tasks[host] += sign
-            held = self.nodes.get(host, host.nothing)
-            self.nodes[host] = held + need if sign > 0 else held - need
-            if not self._tasks[host]:
-                del self._tasks[host], self.nodes[host]
-        self.used["nodes"] = len(self.nodes) * MILLI
-
-
-Excess = tuple[_Count, str]
 
 
 @register("limits")
@@ -108,18 +75,18 @@ class Limits(Gate):
             if limit.per not in ("", "user", "account"):
                 raise InputError(f"the limit {limit.name} may be per user or account, not per {limit.per!r}")
             for what, most in limit.most.items():
-                if what not in _NOUNS:
-                    raise InputError(f"the limit {limit.name} names {what!r}; {suggestion(what, _NOUNS)}")
+                if what not in NOUNS:
+                    raise InputError(f"the limit {limit.name} names {what!r}; {suggestion(what, NOUNS)}")
                 if not 0 <= most < inf:
                     raise InputError(f"the limit {limit.name} must be a number, 0 or more, not {most:g}")
 
     def prepare(self, view: View) -> None:
         self._view = view
         self._limited = {what for limit in self._limits for what in limit.most}
-        self._counts: dict[tuple[int, str], _Count] = {}
-        self._matched: dict[Hashable, list[_Count]] = {}
+        self._counts: dict[tuple[int, str], Count] = {}
+        self._matched: dict[Hashable, list[Count]] = {}
         self._charged: dict[RunningJob, tuple[Amounts, Plan]] = {}
-        self._least: dict[Entry, dict[_Count, Amounts]] = {}
+        self._least: dict[Entry, dict[Count, Amounts]] = {}
         self._reasons: dict[Entry, tuple[Excess, Reason, float]] = {}  # each with when it was lifted
         self._verdicts: dict[Hashable, Excess | None] = {}  # until a job starts or ends
         self._agents: tuple[int, int] | None = None  # what `_orders` and `_inexact` were made for
@@ -146,7 +113,7 @@ class Limits(Gate):
             least = self._asked(self._parts(entry.job))
             if not entry.job.group:  # its members may come back one by one
                 self._least[entry] = least
-        excess = _first_excess(least) or (self._placed_excess(entry.job) if least else None)
+        excess = first_excess(least) or (self._placed_excess(entry.job) if least else None)
         last = self._reasons.get(entry)
         if excess is None:
             if last and last[2] == inf:
@@ -168,7 +135,7 @@ class Limits(Gate):
         if not (counts := self._counts_of(spec)):
             return
         plan = [Share(spec, host, task.units, task.resources) for task, hosts in job.runs for host in hosts]
-        asked = _requested(equal_parts(spec)) | {
+        asked = requested(equal_parts(spec)) | {
             "cpus": sum([share.need.cpus for share in plan]),
             "gpus": sum([sum(share.need.gpus) for share in plan]),
         }
@@ -196,7 +163,7 @@ class Limits(Gate):
 
     def allows(self, job: JobSpec, plan: Plan) -> bool:
         """Whether the job may start on those agents now."""
-        return not _first_excess(self._taken(job, plan))
+        return not first_excess(self._taken(job, plan))
 
     def arrange(self, job: JobSpec, free_on: Callable[[Host], Resources]) -> Plan | None:
         """One that is allowed, in what the agents have free."""
@@ -232,10 +199,10 @@ class Limits(Gate):
             return None
         key = (_owners(job), shape_of(job))
         if key not in self._verdicts:
-            excess = _first_excess(self._worst(job))
+            excess = first_excess(self._worst(job))
             if excess and self._checked:
                 tried = self._arrangements(job, self._left_by(job))
-                excesses = [_first_excess(self._taken(job, plan)) for plan in tried]
+                excesses = [first_excess(self._taken(job, plan)) for plan in tried]
                 if excesses or not excess[0].jobs:  # with none, its own jobs are in the way if there are any
                     excess = excesses[0] if excesses and all(excesses) else None
             self._verdicts[key] = excess
@@ -254,32 +221,32 @@ class Limits(Gate):
     def _why_never(self, job: JobSpec) -> str:
         if not (least := self._asked(self._parts(job))):
             return ""
-        if excess := _first_excess(least, alone=True):
+        if excess := first_excess(least, alone=True):
             return f"it alone would pass {excess[0].rule(excess[1])}"
         if not (self._depends_on_placement(self._view) or job.shapes):
             return ""
-        if not (excess := _first_excess(self._worst(job, alone=True), alone=True)):
+        if not (excess := first_excess(self._worst(job, alone=True), alone=True)):
             return ""
         if not self._checked:
             return (
                 f"it alone could pass {excess[0].rule(excess[1])}, and only a queue keeps a job to few agents"
             )
         for plan in self._arrangements(job, lambda host: host.total):
-            if not (found := _first_excess(self._taken(job, plan, alone=True), alone=True)):
+            if not (found := first_excess(self._taken(job, plan, alone=True), alone=True)):
                 return ""
             excess = found
         return f"wherever it is placed, it alone would pass {excess[0].rule(excess[1])}"
 
     # Amounts
 
-    def _asked(self, parts: Sequence[JobSpec]) -> dict[_Count, Amounts]:
-        under: dict[_Count, list[JobSpec]] = {}
+    def _asked(self, parts: Sequence[JobSpec]) -> dict[Count, Amounts]:
+        under: dict[Count, list[JobSpec]] = {}
         for part in parts:
             for count in self._counts_of(part):
                 under.setdefault(count, []).append(part)
-        return {count: _requested(some) for count, some in under.items()}
+        return {count: requested(some) for count, some in under.items()}
 
-    def _taken(self, job: JobSpec, plan: Plan, alone: bool = False) -> dict[_Count, Amounts]:
+    def _taken(self, job: JobSpec, plan: Plan, alone: bool = False) -> dict[Count, Amounts]:
         taken = self._asked(self._parts(job))
         for count, amounts in taken.items():
             shares = [share for share in plan if count in self._counts_of(share.part)] if job.group else plan
@@ -288,7 +255,7 @@ class Limits(Gate):
             amounts["nodes"] = len(hosts if alone else hosts.difference(count.nodes)) * MILLI
         return taken
 
-    def _worst(self, job: JobSpec, alone: bool = False) -> dict[_Count, Amounts]:
+    def _worst(self, job: JobSpec, alone: bool = False) -> dict[Count, Amounts]:
         """At least as much as any arrangement of any shape takes."""
         parts, elastic = self._parts(job), self._view.elastic
         worst = self._asked(parts)
@@ -304,7 +271,7 @@ class Limits(Gate):
                 others = len(self._view.pool) - (0 if alone else sum(map(self._is_present, count.nodes)))
                 amounts["nodes"] = min(amounts["nodes"], others * MILLI)
             for shape in () if self._checked else job.shapes:
-                for what, amount in _requested([in_shape(job, shape)]).items():
+                for what, amount in requested([in_shape(job, shape)]).items():
                     amounts[what] = max(amounts[what], amount)
         return worst
 
@@ -323,13 +290,13 @@ class Limits(Gate):
         joint = self._view.pool.rules.joint
         return joint.parts(job) if joint else [job]
 
-    def _counts_of(self, job: JobSpec) -> list[_Count]:
+    def _counts_of(self, job: JobSpec) -> list[Count]:
         if (found := self._matched.get(owners := _owners(job))) is None:
             found = self._matched[owners] = []
             for number, limit in enumerate(self._limits):
-                if _matches(limit, job):
+                if matches(limit, job):
                     key = (number, getattr(job, limit.per) if limit.per else "")
-                    found.append(self._counts.setdefault(key, _Count(limit, key[1])))
+                    found.append(self._counts.setdefault(key, Count(limit, key[1])))
         return found
 
     def _find_scopes(self, jobs: Sequence[JobSpec]) -> dict[str, Hashable]:
@@ -391,37 +358,11 @@ class _WithinLimits(Placement):
         return self._limits.allows(job, plan) and self._inner._allows(job, slots, view)
 
 
-def _first_excess(asked: dict[_Count, Amounts], alone: bool = False) -> Excess | None:
-    for count, amounts in asked.items():
-        if what := count.exceeded(amounts, alone):
-            return count, what
-    return None
-
-
-def _requested(parts: Sequence[JobSpec]) -> Amounts:
-    return {
-        "jobs": len({part.name for part in parts}) * MILLI,
-        "cpus": sum([part.cpus * part.units for part in parts]),
-        "mem": sum([part.mem * part.units for part in parts]),
-        "gpus": sum([part.gpus * part.gpu_share * part.units for part in parts]),
-        "nodes": 0,
-    }
-
-
 def _most_unused(job: JobSpec, host: Host) -> int:
     """The most CPUs that one task would hold there beyond those that it asks for."""
     counts = range(1, min(job.units, host.total.cpus // (job.cpus or 1), MILLI) + 1)
     plain = JobSpec(name=job.name, cpus=job.cpus, partitions=job.partitions)
     return max([host.need(plain, units).cpus - job.cpus * units for units in counts], default=0)
-
-
-def _matches(limit: Limit, job: JobSpec) -> bool:
-    return (
-        (not limit.users or job.user in limit.users)
-        and (not limit.accounts or job.account in limit.accounts)
-        and (not limit.qos_names or job.qos in limit.qos_names)
-        and (not limit.partitions or any(name in limit.partitions for name in job.partitions))
-    )
 
 
 def _owners(job: JobSpec) -> Hashable:

@@ -62,15 +62,24 @@ class _Usage:
         self._used = 0.0
         self._cpus = 0  # of its running jobs
         self._at_us = 0
+        self._known_for: int | None = None  # the epoch of `_known`
+        self._known = 0.0
 
-    def per_share(self, now_us: int) -> float:
-        """Rounded, so that equal use makes equals in whatever order it was added up."""
-        self._catch_up(now_us)
-        return round(self._used, 4) / self._share
+    def per_share(self, now_us: int, epoch_us: int) -> float:
+        """In what a CPU-second at the epoch is worth now, so that an idle owner's figure stays as it is.
+
+        It is rounded, so that equal use makes equals in whatever order it was added up.
+        """
+        if self._known_for != epoch_us or (self._cpus and self._at_us != now_us):
+            self._catch_up(now_us)
+            scaled = self._used * exp(self._decay * (now_us - epoch_us) / SECOND_US)
+            self._known_for, self._known = epoch_us, round(scaled * 1e4) / self._share
+        return self._known
 
     def change(self, cpus: int, since_us: int, now_us: int) -> None:
         self._catch_up(now_us)
         self._cpus += cpus
+        self._known_for = None
         self._used = max(0.0, self._used + self._worth(cpus, now_us - since_us))
 
     def _catch_up(self, now_us: int) -> None:
@@ -121,14 +130,18 @@ class FairShare(Priority):
         self._usage: dict[tuple[str, ...], _Usage] = {}
         self._of_cohort: dict[tuple[str, ...], list[_Usage]] = {}
         self._running: set[RunningJob] = set()
+        self._epoch_us = 0
+        self._one_account = self.by == "both" and len({each.job.account for each in view.queue.entries}) == 1
 
     def cohort(self, job: JobSpec) -> tuple[str, ...]:
         return (job.account, job.user) if self.by == "both" else (getattr(job, self.by),)
 
     def key(self, job: JobSpec, view: View) -> list[float]:
-        return [usage.per_share(view.now_us) for usage in self._usages(job)]
+        return [usage.per_share(view.now_us, self._epoch_us) for usage in self._usages(job)]
 
     def refresh_at(self, view: View) -> int:
+        if self.half_life and view.now_us - self._epoch_us > self.half_life * SECOND_US:
+            self._epoch_us = view.now_us
         for job in view.ended:  # after a restart, those of the past too
             if job not in self._running:
                 self._charge(job, 1, job.launched_us, view)
@@ -151,5 +164,6 @@ class FairShare(Priority):
             found = self._of_cohort[cohort] = [
                 self._usage.setdefault(cohort[: at + 1], _Usage(self.half_life, self._shares.get(name, 1)))
                 for at, name in enumerate(cohort)
+                if at or not self._one_account
             ]
         return found

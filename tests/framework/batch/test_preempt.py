@@ -323,3 +323,14 @@ def test_the_trace_tells_of_each_head_and_of_one_that_is_overtaken(queue, behind
         (5, "high", "resources", behind),
         (10, "b", "resources", behind),
     ]
+
+
+def test_a_long_queue_of_wide_jobs_survives_being_numbered_afresh():
+    """Jobs that start or are held outside a search must leave the index of wide jobs too."""
+    random = Random(0)
+    jobs = [
+        job(f"j{n}", random.randint(1, 3), random.randint(5, 50), units=2, submit=n // 4)
+        | {"ram": random.randint(1, 9), "priority": random.randrange(3)}
+        for n in range(160)
+    ]
+    assert len(outcome(jobs, [agent("n", 8, count=2)], "greedy")[1]) == len(jobs)

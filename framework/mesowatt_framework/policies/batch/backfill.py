@@ -24,9 +24,11 @@ from mesowatt_framework.policies.batch.reservations import Reservations
 from mesowatt_framework.policies.batch.sections import SectionSet
 from mesowatt_framework.policies.batch.timeline import Timeline
 from mesowatt_framework.state.host import is_joint
+from mesowatt_framework.state.joint import shape_of
 from mesowatt_framework.state.queue import Entry, estimate_us, position_of
 from mesowatt_framework.state.reasons import Reason
 
+_MOST_PREEMPTING = 100  # entries at the front of the queue, which each pass looks through for that
 _FEW = 4  # grown agents, which are cheaper to ask in turn than the pool is
 
 
@@ -46,9 +48,13 @@ class Greedy(Discipline):
         self._backlog.update(view)
         self.placement.begin_pass(view)
         if preemptor := self._preemptor:
+            stuck: set[object] = set()  # shapes for which no room could be made, even at a higher priority
             for entry in takewhile(preemptor.outranks_any, view.queue):
-                if not self.start(entry, view, "the first in the queue that fits"):
-                    preemptor.make_room(entry)
+                if (shape := shape_of(entry.job)) in stuck:
+                    continue
+                fitted = self.start(entry, view, "the first in the queue that fits")
+                if not (fitted or preemptor.make_room(entry)) and preemptor.may_preempt(entry):
+                    stuck.add(shape)
         # What did not fit in the last pass can fit now only with the help of an agent that has grown.
         only_grown = self.placement.exhaustive and not view.arrived and len(view.grown) <= _FEW
 
@@ -109,9 +115,9 @@ class Easy(Fcfs):
     def _preempt_behind(self, preemptor: Preemptor) -> None:
         """A later job may pre-empt if it would be over before any head starts."""
         view = self._view
-        if any(map(preemptor.has_claim, self.heads)):
+        if any(map(preemptor.has_claim, self.heads)) or not any(map(preemptor.outranks_any, self.heads)):
             return
-        for entry in takewhile(preemptor.outranks_any, view.queue):
+        for entry in takewhile(preemptor.outranks_any, islice(view.queue, _MOST_PREEMPTING)):
             if entry not in self.heads:
                 job = view.next_job(entry)
                 longest_us = max([estimate_us(job), *job.class_to_duration.values()])

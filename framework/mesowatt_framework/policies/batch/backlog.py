@@ -17,7 +17,9 @@ from mesowatt_core.jobs import JobSpec
 from mesowatt_framework.api.view import View
 from mesowatt_framework.policies.batch.need_index import NeedIndex
 from mesowatt_framework.policies.batch.reservation import Leeway
+from mesowatt_framework.policies.batch.timeline import least_estimate_us
 from mesowatt_framework.state.host import constraints
+from mesowatt_framework.state.joint import shape_of
 from mesowatt_framework.state.pool import Pool
 from mesowatt_framework.state.queue import Entry, position_of
 
@@ -122,7 +124,8 @@ class Backlog:
             self._add({entry.arrival: entry for entry in self._unindexed})
         elif self._version != self._queue.version or len(self._unindexed) ** 2 > 4 * len(self._waiting):
             # One that has left has missed the new keys, and must be taken in afresh if it comes back.
-            self._waiting = {entry: cpus for entry, cpus in self._waiting.items() if entry.pending}
+            for entry in [entry for entry in self._waiting if not entry.pending]:
+                self._drop(entry)
             self._version, self._numbers, self._numbered = self._queue.version, {}, {}
             self._need_index.clear()
             self._add(dict(enumerate(sorted(self._waiting, key=position_of))))
@@ -166,8 +169,20 @@ class CohortBacklog:
         self, can_start: Callable[[JobSpec], bool], leeways: Callable[[], Iterable[Leeway]] = tuple
     ) -> Iterator[Entry]:
         self._each = {cohort: found for cohort, found in self._each.items() if found[0]._waiting}
+        hopeless: dict[
+            Hashable, int
+        ] = {}  # by shape, the least estimate: what fails in one cohort fails in all
+
+        def hopeful(job: JobSpec) -> bool:
+            shape, for_us = shape_of(job), least_estimate_us(job)
+            if shape in hopeless and for_us >= hopeless[shape]:
+                return False
+            if not (can := can_start(job)):
+                hopeless[shape] = for_us
+            return can
+
         equals = groupby(sorted(self._each.values(), key=_shared_key), _shared_key)
-        searches = ([backlog.search(can_start) for backlog, _ in some] for _, some in equals)
+        searches = ([backlog.search(hopeful) for backlog, _ in some] for _, some in equals)
         return chain.from_iterable(
             some[0] if len(some) == 1 else merge(*some, key=position_of) for some in searches
         )
