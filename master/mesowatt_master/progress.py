@@ -42,6 +42,12 @@ class ProgressTracker:
                 self.on_change(attempt, WHOLE if change.whole else parts[0], change.progress)
 
     def on_change(self, attempt: Attempt, part: int, progress: Progress) -> None:
+        if (
+            not attempt.speeds
+            and progress.speed == 1.0
+            and progress.work == attempt.task(max(part, 0)).duration_us
+        ):
+            return  # the start of a task with phases, at the speed that is taken for granted
         if not (progress.speed > 0 and self.note(attempt, part, progress)):
             return
         if attempt.framework.info.watching:
