@@ -116,6 +116,10 @@ class Caveats:
             )
 
     def _about_jobs(self, summary: Figures) -> Iterator[str]:
+        if names := some(
+            list(dict.fromkeys(each.framework for each in self._facts.all(events.MesosFramework)))
+        ):
+            yield f"waits and slowdowns leave out {names}: a Mesos framework does not show its queue"
         for skipped in self._facts.all(events.JobsSkipped):
             lines = ", ".join(map(str, skipped.first_lines))
             yield (

@@ -12,7 +12,7 @@ _TOLERATED_MISSED_S, _TOLERATED_MISSED_SHARE = 5, 0.1
 _KEPT = (
     *(events.RunStarted, events.RunEnded, events.RunWarning, events.Tariff, events.SavingsPlan),
     *(events.TargetClass, events.FrameworkRegistered, events.SamplesMissed, events.PolicyFigures),
-    *(events.JobsSkipped, events.AgentUnreachable, events.AgentSetAside),
+    *(events.JobsSkipped, events.AgentUnreachable, events.AgentSetAside, events.MesosFramework),
 )
 
 E = TypeVar("E", bound=events.Event)

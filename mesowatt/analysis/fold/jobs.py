@@ -46,6 +46,7 @@ class Entry(Struct, gc=False):
     owner: Owner
     deadline: float | None = None
     recorded_wait: float | None = None
+    outside: bool = False  # of a Mesos framework, whose queue is not seen: it has no wait and no slowdown
 
     def miss_deadlines(self, jobs: int, at: float = inf) -> None:
         """These jobs were not finished before that time."""
@@ -71,10 +72,12 @@ class Jobs:
         self.open: dict[tuple[str, str], Job] = {}  # by framework and name, as are the entries
         self.single: dict[tuple[str, str], Entry] = {}
         self._numbered: dict[tuple[str, str], Entry] = {}
+        self._outside: set[str] = set()
 
     def handlers(self) -> Handlers:
         return {
             events.JobsSubmitted: self._submitted,
+            events.MesosFramework: lambda event: self._outside.add(event.framework),
             events.JobsReleased: self._released,
             events.JobsSkipped: self._skipped,
             events.JobsUnplaced: self._unplaced,
@@ -98,6 +101,8 @@ class Jobs:
         entries[event.framework, event.name] = Entry(
             None if event.after else event.submit, count, owner, event.deadline, event.recorded_wait
         )
+        if self._outside:
+            entries[event.framework, event.name].outside = event.framework in self._outside
 
     def _released(self, event: events.JobsReleased) -> None:
         key = event.framework, event.name
@@ -175,6 +180,8 @@ class Jobs:
         _add_wait(job, attempt)
         if outcome.state == "finished" and (run_time := attempt.end - attempt.start) > -inf:
             tally.run_times.new.append(run_time)
+            if entry.outside:
+                return
             alone = attempt.duration if attempt.emulated and attempt.duration > -inf else run_time
             slowdown = _bounded_slowdown(attempt.end - attempt.submit, kept + alone)
             tally.slowdowns.new.append(slowdown)
@@ -232,7 +239,7 @@ class Jobs:
             waiting.append((self.tallies[framework], entry, 0, entry.left))
         if not imported and any(tally.waiting() for tally in self.tallies.values()):
             for tally, entry, ran, jobs in waiting:
-                if entry.ready is not None:
+                if entry.ready is not None and not entry.outside:
                     wait_us = round((run_end - entry.ready - ran) * 1e6)
                     tally.waits.add(wait_us / 1e6, jobs)
                     entry.owner.add_wait(wait_us, entry.recorded_wait, jobs)
@@ -264,7 +271,7 @@ def _wait_us(entry: Entry, submit: float, start: float) -> int:
 
 def _add_wait(job: Job, attempt: Attempt) -> None:
     """The time that it ran in other attempts is no wait."""
-    if (start := attempt.start) < inf:
+    if (start := attempt.start) < inf and not job.entry.outside:
         if len(job.attempts) > 1:
             start -= sum(each.lost_seconds() for each in job.attempts.values() if each is not attempt)
         wait_us = _wait_us(job.entry, attempt.submit, start)

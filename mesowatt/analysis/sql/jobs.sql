@@ -57,8 +57,10 @@ WITH attempts AS (
     WHERE start IS NOT NULL OR e.state IS NOT NULL OR EXISTS (FROM run_ended WHERE reason = 'complete')
 )
 SELECT o.* EXCLUDE (full_speed),
-    round(start - greatest(o.submit, n.ready) - coalesce(l.seconds - if(l.attempt = o.attempt, l.last_seconds, 0), 0), 6) AS wait,
-    if(state = 'finished',
+    if(o.framework IN (SELECT framework FROM mesos_framework), NULL,
+        round(start - greatest(o.submit, n.ready) - coalesce(l.seconds - if(l.attempt = o.attempt, l.last_seconds, 0), 0), 6))
+        AS wait,
+    if(state = 'finished' AND o.framework NOT IN (SELECT framework FROM mesos_framework),
         greatest(1, ("end" - o.submit) / greatest(coalesce(l.kept, 0) + coalesce(full_speed, "end" - start), 10)), NULL)
         AS bounded_slowdown,
     n.user, n.account, n.qos, n.seq AS entry
@@ -95,7 +97,8 @@ FROM known JOIN entries USING (framework, name, numbered) WHERE ran IS NOT NULL
 -- view waits: the waits of all jobs that started or still wait; a row stands for `jobs` of them
 SELECT framework, kind, wait, 1 AS jobs, true AS started, user, account, qos, entry
 FROM job_runs WHERE wait IS NOT NULL
-UNION ALL BY NAME SELECT *, false AS started FROM _still_waiting WHERE unended() <> 'unknown'
+UNION ALL BY NAME SELECT *, false AS started FROM _still_waiting
+WHERE unended() <> 'unknown' AND framework NOT IN (SELECT framework FROM mesos_framework)
 
 -- view scheduling_delays: in a live run, how much later each attempt started than with instant messages
 -- Booting and waking are part of the model, so they are no delay.
@@ -133,8 +136,8 @@ WITH named AS (
 SELECT n.job, n.kind, n.framework,
     coalesce(r.state, if(coalesce(l.reason, c.reason) IS NULL, 'waiting', 'unplaced')) AS state,
     n.submit, r.start, r.end,
-    if(coalesce(r.state, l.reason, c.reason) IS NULL, round(run_end() - n.ready - coalesce(o.seconds, 0), 6), r.wait)
-        AS wait,
+    if(coalesce(r.state, l.reason, c.reason) IS NULL AND n.framework NOT IN (SELECT framework FROM mesos_framework),
+        round(run_end() - n.ready - coalesce(o.seconds, 0), 6), r.wait) AS wait,
     round(r.end - r.start, 6) AS run_time, r.bounded_slowdown,
     r.attempt, n.units, n.cpus, n.mem, n.gpus, n.duration, coalesce(n.estimate, n.duration) AS estimate,
     n.recorded_wait, coalesce(r.reason, l.reason, c.reason, '') AS reason,
