@@ -82,8 +82,8 @@ class Outside:
     def is_idle_server(self) -> bool:
         """To stop one cuts nothing short."""
         master = self._master
-        waiting = any(not each.outside and each.has_jobs_waiting for each in master.frameworks.values())
-        return master.config.serves and master.started and not (master.attempts or waiting)
+        at_work = any(not (each.outside or each.ended) for each in master.frameworks.values())
+        return master.config.serves and master.started and not (master.attempts or at_work)
 
     def before_the_end(self) -> None:
         """Mesos waits for an unreachable task, but results must not count it as having run ever since."""

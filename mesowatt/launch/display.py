@@ -31,7 +31,7 @@ class Display:
     def waiting(self, address: str, processes: int) -> None:
         if not self._progress:
             return
-        self.relay(f"master at {address}; starting {processes} processes of agents and frameworks")
+        self.relay(f"master's gRPC at {address}; starting {processes} processes of agents and frameworks")
         if self._telemetry_hint:
             self.relay(f"to watch the telemetry: {self._telemetry_hint}")
         if sys.stderr.isatty():

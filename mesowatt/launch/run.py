@@ -94,9 +94,9 @@ def _run(
     commands.check(experiment.cluster, live)
     plan, credentials = _plan(experiment, live)
     address = Address.parse(plan.listen)
-    locate.check_free(address, out)
     if plan.http:
         plan.http.check(address, credentials)
+    locate.check_free(address, out)
     # What a framework chooses is recorded when it joins.
     recorded = dict.fromkeys(NOT_FOR_MASTER if serves else ()) | live.recorded
     outside = Outside(address.host, live.host_for(address.host), credentials.certificate, credentials.key)

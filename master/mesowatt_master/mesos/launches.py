@@ -15,7 +15,8 @@ from mesowatt_master.mesos import schema
 from mesowatt_master.mesos.records import Agent, ApiState, Subscription
 from mesowatt_master.mesos.resources import FIRST_PORT, LAST_PORT, Holding, port_bits, port_ranges
 
-_LARGEST = 1e12  # of an amount or a duration
+_LARGEST = 1e9  # of a draw or a duration, so that sums stay within the protocol's integers
+_LONGEST_GRACE_US = 10**6 * SECOND_US  # about what a system call can wait
 _SLEEP = re.compile(
     r"""(?<![\w.-])sleep\s+["']?(inf|\d{1,12}(?:\.\d{0,9})?|\.\d{1,9}|\$)([smhd]?)(?!\d)""", re.ASCII
 )
@@ -91,7 +92,8 @@ def translate(
 
 
 def grace_of(policy: schema.KillPolicy | None) -> int | None:
-    return _microseconds(policy.grace_period if policy else None)
+    grace_us = _microseconds(policy.grace_period if policy else None)
+    return grace_us and min(grace_us, _LONGEST_GRACE_US)
 
 
 def emulated_duration_us(command: str) -> int:
@@ -186,10 +188,8 @@ def _asked(resources: list[schema.Resource], role: str) -> tuple[dict[str, int],
             ports |= port_bits(ranges)
         elif each.type == "SCALAR" and name != "ports" and each.scalar:
             value = each.scalar.value
-            if not 0 <= value <= _LARGEST or (value and not milli(value)):
-                raise Invalid(
-                    f"Task uses invalid resources: '{name}' must be 0, or from 0.001 to {_LARGEST:g}"
-                )
+            if not 0 <= value <= _LARGEST * MILLI or (value and not milli(value)):
+                raise Invalid(f"Task uses invalid resources: '{name}' must be 0, or a finite 0.001 or more")
             amounts[each.name] = amounts.get(each.name, 0) + milli(value)
         else:
             raise Invalid(f"Task uses invalid resources: '{name}' has no value of the type that was offered")

@@ -73,6 +73,9 @@ class Framework:
     stream: str | None = None  # None while it is away
     streams: int = 0  # how many it has had, by which a timer knows that it has returned since
     removed: bool = False
+    # The latest in its stream of the updates that it has acknowledged, and when it did so:
+    read_up_to: int = 0
+    read_at_us: int | None = None
     suppressed: set[str] = field(default_factory=set)
     subscriptions: dict[str, "Subscription"] = field(default_factory=dict)  # by role
     offers: dict[str, "Offer"] = field(default_factory=dict)
@@ -126,6 +129,7 @@ class Task:
     acknowledged: int = 0  # how many of them; the next is the one that is being sent
     wait_us: int = 0  # before that is sent again
     retry_us: int = 0
+    place: int = 0  # of that update's first copy, among all that were sent
     state: str = "TASK_STAGING"  # the newest
     cause: str = ""  # why its job was ended before it, as the trace says
     started: bool = False

@@ -228,7 +228,9 @@ def read(body: bytes, kind: type[Kind]) -> Kind:
     """As Mesos does, it takes null for an absent field, and numbers in quotes."""
     try:
         document = msgspec.json.decode(body)
-        return msgspec.convert(_without_nulls(document, DEEPEST), kind, strict=False)
+        if b"null" in body or body.count(b"{") + body.count(b"[") > DEEPEST:
+            document = _without_nulls(document, DEEPEST)
+        return msgspec.convert(document, kind, strict=False)
     except RecursionError:
         raise Refusal(400, f"Failed to parse body into JSON: it nests more than {DEEPEST} deep") from None
     except msgspec.ValidationError as error:

@@ -35,13 +35,15 @@ class Tasks:
         self._to_give_up: dict[Task, str] = {}  # their attempts have ended, and their jobs have not
         self._disconnected: dict[Agent, None] = {}  # these two: in this step
         self._returned: list[Task] = []
+        self._unsubmitted: dict[tuple[str, str], events.MesosTask] = {}  # in a replay
         self.handlers: dict[type, Callable[[Any], None]] = {
             events.AgentRegistered: self._on_agent,
             events.AgentDisconnected: self._on_disconnected,
             events.AgentReturned: self._on_returned,
             events.AgentUnreachable: self._on_unreachable,
             events.InstanceEnded: self._on_instance_ended,
-            events.MesosTask: self.add,
+            events.MesosTask: lambda line: self._unsubmitted.update({(line.framework, line.job): line}),
+            events.JobsSubmitted: self._on_submitted,
             events.MesosAcknowledged: self._on_acknowledged,
             events.TaskStarted: self._on_started,
             events.TaskEnded: self._on_task_ended,
@@ -73,7 +75,7 @@ class Tasks:
                 self._drop(task, _CUT_SHORT)
             elif task.started:
                 self._limit(task, task.statuses[0].at_us if task.statuses else api.now_us)
-        self._disconnected, self._returned = {}, []
+        self._disconnected, self._returned, self._unsubmitted = {}, [], {}
 
     def settle(self) -> None:
         """After a step's lines, since an agent may go and return in one."""
@@ -155,6 +157,11 @@ class Tasks:
             self._api.send(framework, "FAILURE", {"agent_id": {"value": agent.id}})
 
     # Lines about tasks
+
+    def _on_submitted(self, line: events.JobsSubmitted) -> None:
+        """A task whose job never reached the trace never was."""
+        if task := self._unsubmitted.pop((line.framework, line.name), None):
+            self.add(task)
 
     def _on_started(self, line: events.TaskStarted) -> None:
         task = self._api.tasks.get(line.task)

@@ -7,6 +7,7 @@ updates, and the acknowledgements. What Mesos's master says by itself has no uui
 from base64 import b64encode
 from functools import partial
 from hashlib import blake2b
+from itertools import count
 from uuid import UUID
 
 from mesowatt_core import events
@@ -18,6 +19,7 @@ from mesowatt_master.records import Presence
 
 FIRST_RETRY_US, LONGEST_RETRY_US = 10 * SECOND_US, 600 * SECOND_US
 _SHORTEST_RETRY_WALL_S = 1.0  # or a high --speed would bury a client in repeats
+_BUSY_WALL_S = 0.5  # a client that acknowledged this recently is still working through its stream
 _RETRY_STEP_WALL_S = (
     0.05  # so that the master does not wake for each update, though nearly all are acknowledged
 )
@@ -26,6 +28,7 @@ _RETRY_STEP_WALL_S = (
 class Updates:
     def __init__(self, api: ApiState) -> None:
         self._api = api
+        self._places = count(1)
 
     def queue(self, task: Task, status: Status) -> None:
         task.state = status.state
@@ -38,6 +41,8 @@ class Updates:
         status = task.unacknowledged if task else None
         if task and status and call.agent_id.value == task.agent.id and call.uuid == self._uuid(task):
             self._api.write(events.MesosAcknowledged(self._api.t, task.line.task, status.state))
+            if task.place > framework.read_up_to:
+                framework.read_up_to, framework.read_at_us = task.place, self._api.now_us
             self.note_acknowledged(task)
 
     def note_acknowledged(self, task: Task) -> None:
@@ -112,6 +117,7 @@ class Updates:
     def send_next(self, task: Task) -> None:
         """The oldest that is not acknowledged, if there is one and it can get through."""
         task.wait_us = max(FIRST_RETRY_US, self._api.wall_us(_SHORTEST_RETRY_WALL_S))
+        task.place = next(self._places)
         self._send(task)
 
     def _send(self, task: Task) -> None:
@@ -122,12 +128,24 @@ class Updates:
         body = self._body(task.framework, task.id, task.agent.id, status)
         body |= {"executor_id": {"value": task.id}, "uuid": b64encode(self._uuid(task)).decode()}
         api.send(task.framework, "UPDATE", {"status": body})
+        self._retry_later(task)
+
+    def _retry_later(self, task: Task) -> None:
+        api = self._api
         step_us = max(1, api.wall_us(_RETRY_STEP_WALL_S))
         task.retry_us = -(-(api.now_us + task.wait_us) // step_us) * step_us
         api.at(task.retry_us, partial(self._retry, task, task.retry_us))
 
     def _retry(self, task: Task, due_us: int) -> None:
-        if task.retry_us == due_us and not task.forgotten:
+        if task.retry_us != due_us or task.forgotten:
+            return
+        api, framework = self._api, task.framework
+        is_reading = framework.read_at_us is not None and api.now_us - framework.read_at_us < api.wall_us(
+            _BUSY_WALL_S
+        )
+        if is_reading and framework.read_up_to < task.place:
+            self._retry_later(task)  # it has yet to get that far, and repeats would put it further behind
+        else:
             task.wait_us = max(task.wait_us, min(2 * task.wait_us, LONGEST_RETRY_US))
             self._send(task)
 
