@@ -22,8 +22,7 @@ _MOST_SHARING = 64  # tasks in one command, which an agent keeps in memory until
 
 _link_of = attrgetter("link")
 
-# The fields of a RunJob that follow its tasks, and then whether the framework is watching.
-Manner = tuple[float, float, float | None, str, str, bool]
+Manner = tuple[float, float, float | None, str, str]  # the fields of a RunJob that follow its tasks
 
 
 def starting_together(attempts: Iterable[Attempt]) -> Iterator[list[Attempt]]:
@@ -46,8 +45,8 @@ class Dispatcher:
 
     def dispatch(self, attempt: Attempt, not_before_us: int = 0) -> None:
         attempt.stage = DISPATCHED
-        launch, watching = attempt.launch, attempt.framework.info.watching
-        manner = (launch.exponent, launch.contention, launch.burst, launch.image, launch.cmd, watching)
+        launch = attempt.launch
+        manner = (launch.exponent, launch.contention, launch.burst, launch.image, launch.cmd)
         # The tasks of a command start together, so one that may have to wait would hold up the rest.
         if (
             len(attempt.agents) > 1
@@ -70,8 +69,10 @@ class Dispatcher:
             shared.task_ids.append(attempt.id)
             shared.tasks.append(launch.tasks[0])
             shared.kinds.append(launch.kind)
+            if attempt.framework.info.watching:  # the others' changes of speed are then reported needlessly
+                shared.tracked = True
         else:
-            self._shared = self._send(link, attempt.id, launch.tasks[0], launch.kind, manner)
+            self._shared = self._send(link, attempt.id, launch.tasks[0], attempt, manner)
             self._shared_manner = manner
 
     def _wake(self, attempt: Attempt) -> int:
@@ -94,10 +95,11 @@ class Dispatcher:
                 by_link[link].task_ids.append(run_id(attempt.id, part, count))
                 by_link[link].tasks.append(task)
             else:
-                by_link[link] = self._send(link, run_id(attempt.id, part, count), task, launch.kind, manner)
+                by_link[link] = self._send(link, run_id(attempt.id, part, count), task, attempt, manner)
             part += count
         ready_us = self._wake(attempt) if self._master.some_must_wake else 0
-        if (start_us := max(ready_us, not_before_us)) > self._master.now_us:
+        start_us = ready_us if ready_us > not_before_us else not_before_us
+        if start_us > self._master.now_us:
             self._progress.expect_start(attempt, start_us)
         if launch.checkpoint_us is not None or launch.contention_by_kind:
             if (link := attempt.agents[0].link) and link.executor != "emulated":
@@ -126,9 +128,9 @@ class Dispatcher:
                 pieces.append((link, replace(task, host=host, more_hosts=tuple(more))))
         return pieces
 
-    def _send(self, link: Link, task_id: str, task: Task, kind: str, manner: Manner) -> RunJob:
-        command = RunJob(self._master.next_serial(), [task_id], [task], *manner[:-1])
-        command.kinds.append(kind)
-        command.tracked = manner[-1]
+    def _send(self, link: Link, task_id: str, task: Task, attempt: Attempt, manner: Manner) -> RunJob:
+        command = RunJob(self._master.next_serial(), [task_id], [task], *manner)
+        command.kinds.append(attempt.launch.kind)
+        command.tracked = attempt.framework.info.watching
         self._master.step.send(link.peer, command)
         return command

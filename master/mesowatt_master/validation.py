@@ -23,9 +23,8 @@ def problem_with(launch: Launch, framework: FrameworkRecord, offered: dict[str, 
         return f"attempt {launch.attempt} is not new"
     if not (0.0 < launch.exponent < inf and 0.0 <= launch.contention < inf and 0 <= (launch.burst or 0) <= 1):
         return "its exponent, contention or burst is out of range"
-    if (launch.checkpoint_us or 0) < 0 or (
-        launch.contention_by_kind
-        and not all(0.0 <= each < inf for each in launch.contention_by_kind.values())
+    if (launch.checkpoint_us or launch.contention_by_kind) and not all(
+        0 <= each < inf for each in (launch.checkpoint_us or 0, *launch.contention_by_kind.values())
     ):
         return "its checkpoint or a contention is out of range"
     task = launch.tasks[0]
