@@ -155,8 +155,8 @@ class Framework:
             try:
                 if error is not None:
                     raise self._blame_policy(error) from error
-                if self._power.asked:  # first, so that a job starts under its cap
-                    step.send(MASTER, self._power.take_request())
+                if self._power.in_use:
+                    self._end_power_pass()
                 self._send_decisions(step)
             except MesowattError as failure:
                 self._fail(failure)
@@ -454,6 +454,12 @@ class Framework:
         power.alarms_us.clear()
         if view._power.take_changes(now_us, self._job_table.ended):
             view.woken = True
+
+    def _end_power_pass(self) -> None:
+        for finish in self._view._power.after_pass:
+            finish()
+        if self._power.asked:  # before the launches, so that a job starts under its cap
+            self._step.send(MASTER, self._power.take_request())
 
     def _tend_power(self) -> int | None:
         """Sends what was asked outside a pass. Returns the next alarm, which may put an idle host to sleep."""

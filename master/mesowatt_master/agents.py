@@ -255,9 +255,11 @@ class AgentRegistry:
             link.agents[agent] = None
             self.set_presence(agent, Presence.CLEARING)
             master.step.events.append(events.AgentReturned(master.t, agent.spec.name, restarted))
-            # A group that missed its first Registered may have been woken since.
-            if restarted or (register.restarted and not agent.always_ready):
+            if restarted:
                 draws.start_metering(master, agent, link)
+            elif register.restarted and not (agent.always_ready or self.sleep.by_command):
+                # It missed its first Registered, and may have been woken since.
+                draws.start_metering(master, agent, link, energy_j=None)
             missing += [(record, restarted) for record in agent.task_records() if record.id not in remembered]
         for record, restarted in missing:
             if record.ended or not record.attempt.dispatched:

@@ -29,6 +29,12 @@ class Budget(Steps):
         self._use.catch_up()
         return round(self.at(self._use.clock.now_us)) - self._bases - self._wanted
 
+    @property
+    def demand(self) -> int:
+        """What the launched jobs would draw above idle, if only policies' caps held them back."""
+        self._use.catch_up()
+        return self._wanted
+
     def lowest(self, start_us: float, end_us: float) -> float:
         """From `start_us` until just before `end_us`."""
         first = self._index(start_us)
@@ -39,7 +45,11 @@ class Budget(Steps):
 
     def cost(self, job: JobSpec, where: Host | Sequence[Slot]) -> int:
         """How much of `headroom` starting the job there would take, waking its hosts included."""
-        return sum(self._use.costs(job, where).get(self, (0, 0)))
+        return self.costs(job, where).get(self, 0)
+
+    def costs(self, job: JobSpec, where: Host | Sequence[Slot]) -> "dict[Budget, int]":
+        """The same for the cluster and for each rack that it would use."""
+        return {budget: sum(both) for budget, both in self._use.costs(job, where).items()}
 
     def speed(self, job: JobSpec, where: Host | Sequence[Slot], at_us: float | None = None) -> float:
         """The job's speed there beside the jobs that run now, under all budgets as they are now or at that time.

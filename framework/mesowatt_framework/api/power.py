@@ -1,6 +1,6 @@
 """The part of the view that is about power: what a policy can read, and its checked requests."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from numbers import Real
 
@@ -20,6 +20,8 @@ class PowerDesk:
     def __init__(self, pool: Pool, clock: Clock) -> None:
         self.state = PowerState(pool, clock)
         self.forecast_error, self.seed = 0.0, 0
+        self.plans_slowdown = False  # queues go by the work that is left, not by the time since a launch
+        self.after_pass: list[Callable[[], None]] = []
         self.use: BudgetUse | None = None
         self.next_change_us: int | None = None  # the next of any budget
         self._pool = pool

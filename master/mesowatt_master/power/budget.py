@@ -143,6 +143,8 @@ class Budget:
             self._shares[scope].update(agent)
 
     def _own_ceiling(self, agent: AgentRecord) -> int:
+        if self._books.sleep.get(agent) is ASLEEP and agent not in self._rising:
+            return 0
         if agent not in self._books.wanted_caps:
             return agent.spec.watts or 0
         return round(self._books.lowest_wanted(agent) * agent.spec.peak_watts) - agent.spec.idle_watts
@@ -271,6 +273,7 @@ class Budget:
         """Cuts go out at once, and rises and wakes as far as confirmed cuts pay for them."""
         books = self._books
         slack = {scope: max(0, scope.watts - scope.bounds) for scope in self._scopes}
+        over = {scope for scope in self._scopes if scope.bounds > scope.watts}
         wanted, self._unmet = self._unmet, {}
         changes = {}
         for agent in wanted:
@@ -279,8 +282,12 @@ class Budget:
                 continue
             is_free = books.sleep.get(agent) is ASLEEP and not rising
             cost = 0 if is_free else max(watts, agent.cap_bound) - books.bounds[agent]
-            if cost > min(map(slack.__getitem__, books.scopes_of[agent])):
+            # Until a fall has been confirmed, a cap that is still in force pays for nothing.
+            too_soon = over and watts > (agent.cap_watts or 0) and not over.isdisjoint(books.scopes_of[agent])
+            if too_soon or cost > min(map(slack.__getitem__, books.scopes_of[agent])):
                 self._unmet[agent] = None
+                if watts < (agent.cap_watts or 0):  # a sleeper's old cap, which makes waking it dearer
+                    changes[agent] = watts
                 continue
             for scope in books.scopes_of[agent]:
                 slack[scope] -= cost

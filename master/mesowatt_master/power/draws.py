@@ -22,13 +22,13 @@ _draw_of = attrgetter("at_us", "watts", "demand", "asleep")
 _more_hosts_of = attrgetter("more_hosts")
 
 
-def start_metering(master: MasterState, agent: AgentRecord, link: Link) -> None:
+def start_metering(master: MasterState, agent: AgentRecord, link: Link, energy_j: float | None = 0.0) -> None:
     """The master writes the idle draw, so that it is known even if the agent is never heard again."""
     spec = agent.spec
     if spec.watts is not None and not link.measured:
         agent.asleep, agent.drawn_us = sleeps_on(master, agent), master.now_us
         agent.watts = spec.sleep_watts if agent.asleep else spec.idle_watts
-        line = events.Power(master.t, spec.name, master.t, agent.watts / MILLI, 0.0, asleep=agent.asleep)
+        line = events.Power(master.t, spec.name, master.t, agent.watts / MILLI, energy_j, asleep=agent.asleep)
         master.step.events.append(line)
 
 

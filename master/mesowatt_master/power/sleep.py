@@ -136,8 +136,9 @@ class Sleep:
         self._due_us.pop(agent, None)
         self._enter(agent, FALLING if asleep else WAKING if self.by_command else None)
         if not asleep:
-            agent.asleep, agent.ready_us = False, master.now_us + agent.spec.wake_time_us
+            agent.ready_us = master.now_us + agent.spec.wake_time_us
         if not self.by_command:
+            agent.asleep &= asleep
             self._unanswered[agent] = 0
 
     def _enter(self, agent: AgentRecord, state: SleepState | None) -> None:
