@@ -35,7 +35,7 @@ _NAMES = {
         "policies.priorities": ["arrival", "shortest", "longest", "given", "deadline", "fair-share"],
         "policies.slurm.priority": ["multifactor"],
     },
-    "gate": {"policies.limits": ["limits"]},
+    "gate": {"policies.limits": ["limits"], "policies.budget_gate": ["budget"]},
     "capper": {
         "cappers.budget": ["budget", "fixed"],
         "cappers.extrema": ["extrema", "progressive-extrema", "prog-extrema"],

@@ -169,7 +169,7 @@ class Conservative(Discipline):
                 calendar.take_over([])
             return
         counted = timeline.all_can_be_counted()
-        made_for = (counted, view.pool.version, len(view.pool))
+        made_for = (counted, view.pool.version, len(view.pool), timeline.version)
         old = self._calendars[0].bookings if self._calendars and self._made_for else []
         if not (self._calendars and made_for == self._made_for and self._calendars[0].profile.refresh(old)):
             profile = CountedProfile(view, timeline) if counted else self._by_agent(0, {})

@@ -183,7 +183,10 @@ class AgentProfile(Profile):
         self._steps: dict[Host, Steps] = {}  # worked out when they are needed
         self._gains: list[Host] = []  # each time that an agent came to have more free than was thought
         self._classes = list({host.spec.power_class: host for host in view.pool}.values())
-        sleepers = [host.spec.wake_time_us for host in view.pool if host.spec.sleep_after_us is not None]
+        by_request = view._power.state.in_use
+        sleepers = [
+            host.spec.wake_time_us for host in view.pool if by_request or host.spec.sleep_after_us is not None
+        ]
         self._waking_us = max(sleepers, default=0)
 
     def refresh(self, bookings: Sequence[Booking]) -> bool:

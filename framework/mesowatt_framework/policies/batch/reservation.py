@@ -84,7 +84,7 @@ class Reservation(ABC):
         """When each task is expected to end, if every agent that may be asleep has to wake first."""
         waking_us = 0
         for host in hosts:
-            if host.spec.sleep_after_us is not None and not host.jobs:
+            if host.asleep or (host.spec.sleep_after_us is not None and not host.jobs):
                 waking_us = max(waking_us, host.spec.wake_time_us)
         return ends_us(job, hosts, self._view.now_us + waking_us)
 

@@ -40,6 +40,15 @@ def ends_us(job: JobSpec, hosts: Sequence[Host], launched_us: int) -> list[int]:
     return [min(start_us + estimate_us(job), FOREVER_US)] * len(hosts)
 
 
+def estimated_work_left_us(job: RunningJob) -> int:
+    """At full speed, by its estimate and the work that it has done."""
+    spec = remainder(job.entry.job, job.done)
+    estimate = max([estimate_on_us(spec, hosts[0]) for _, hosts in job.runs], default=0)
+    if FOREVER_US in (estimate, spec.duration_us):
+        return FOREVER_US
+    return estimate - max([task.duration_us for task, _ in job.runs], default=0) + job.remaining_us
+
+
 class Timeline:
     """The expected ends of the running jobs, in order, and whether the cluster is simple enough to count CPUs.
 
@@ -49,6 +58,7 @@ class Timeline:
     def __init__(self, view: View) -> None:
         self.releases: list[Release] = []  # earliest first
         self.withheld: dict[Host, Resources] = {}  # what is neither on offer nor held by our tasks
+        self.version = 0  # rises when the ends of running jobs are moved
         self._view = view
         self._by_job: dict[RunningJob, list[Release]] = {}
         self._numbers = count()
@@ -80,6 +90,8 @@ class Timeline:
             if job in self._by_job:
                 break
             self._add(job)
+        if view._power.plans_slowdown:
+            self._follow_speeds()
         if view.elastic or len(view.pool.hosts) != self._agents:
             self._measure_pool()
         all_accounted_for = view.pool.free_cpus + self._held_cpus == self._all_cpus
@@ -128,6 +140,22 @@ class Timeline:
             cpus += task.resources.cpus * len(hosts)
         self._by_job[job] = [self._expect(job, job.launched_us + estimate_us(spec), job.numbers, cpus)]
 
+    def _follow_speeds(self) -> None:
+        """A waiting job is taken to go as slowly as the slowest that runs. Time is counted at that speed, so that
+        its estimate holds as it is."""
+        now_us = self._view.now_us
+        slowest = min(filter(None, (job.speed for job in self._by_job)), default=1.0)
+        moved = False
+        for job, releases in self._by_job.items():
+            left_us = estimated_work_left_us(job) * (slowest / job.speed if job.speed else 1)
+            end_us = min(now_us + round(left_us), FOREVER_US)
+            if abs(late_us := end_us - max(each[0] for each in releases)) > 1:
+                releases[:] = [(each[0] + late_us, *each[1:]) for each in releases]
+                moved = True
+        if moved:
+            self.releases[:] = sorted(each for releases in self._by_job.values() for each in releases)
+            self.version += 1
+
     def _expect(self, job: RunningJob, end_us: int, parts: Sequence[int], cpus: int) -> Release:
         release = (end_us if end_us < FOREVER_US else FOREVER_US, next(self._numbers), cpus, job, parts)
         insort(self.releases, release)
@@ -137,7 +165,9 @@ class Timeline:
     def _measure_pool(self) -> None:
         pool = self._view.pool
         self._agents = len(pool)
-        self.never_waits = not any(host.ready_us or host.spec.sleep_after_us is not None for host in pool)
+        self.never_waits = not any(
+            host.ready_us or host.spec.wake_time_us or host.spec.sleep_after_us is not None for host in pool
+        )
         self._exact = not pool.rules.joint and all(host.exact for host in pool)
         self._all_cpus = sum([host.total.cpus for host in pool])
         sizes = {(host.total.cpus, host.total.mem) for host in pool}
