@@ -18,7 +18,6 @@ from mesowatt_core.errors import InputError
 from mesowatt_core.jobs import JobSpec
 from mesowatt_core.resources import Resources
 from mesowatt_core.units import FOREVER_US, SECOND_US
-from mesowatt_framework.api.policy import Placement
 from mesowatt_framework.api.registry import register
 from mesowatt_framework.api.view import View
 from mesowatt_framework.policies.batch.backlog import backlog_of
@@ -215,26 +214,43 @@ class Conservative(Discipline):
         self._backlog.update(view)
         booked = Counter(booking.entry for booking in self._calendars[0].bookings)
         size = view.queue.size
-        for entry in self._backlog.search(lambda job: bool(self._slots(job, self._probe, []))):
+        for entry in self._backlog.search(self._might_start):
             while entry.pending > booked[entry] and self._start(
                 entry, "backfilled, around the reservations", []
             ):
                 pass
         return view.queue.size < size
 
+    def _might_start(self, job: JobSpec) -> bool:
+        """A quick test, which errs towards yes."""
+        pool = self._view.pool
+        if job.cpus * job.units > pool.free_cpus:
+            return False
+        for_us = self._calendars[0].profile.durations_us(job)[0]
+        if isinstance(self._calendars[0].profile, CountedProfile):
+            return self._usable(job, for_us, []) is not None
+        if job.class_to_duration or is_joint(job):
+            return bool(self._probe.place(job, self._view))
+        missing = job.units
+        for host in pool.candidates(job):
+            missing -= host.room(job, (self._usable(job, for_us, [host]) or {}).get(host))
+            if missing <= 0:
+                return True
+        return False
+
     def _start(self, entry: Entry, why: str, bookings: list[Booking]) -> bool:
         view = self._view
         job = view.next_job(entry)
-        if not (slots := self._slots(job, self.placement, bookings)):
+        if not (slots := self._slots(job, bookings)):
             return False
         view.launch(entry, slots, why=why)
         for calendar in self._calendars:
             calendar.profile.note_launch(job)
         return True
 
-    def _slots(self, job: JobSpec, placement: Placement, bookings: list[Booking]) -> list[Slot] | None:
+    def _slots(self, job: JobSpec, bookings: list[Booking]) -> list[Slot] | None:
         """Where the placement puts the job, given only what no booking needs while it runs."""
-        view = self._view
+        view, placement = self._view, self.placement
         if job.cpus * job.units > view.pool.free_cpus:
             return None
         durations = self._calendars[0].profile.durations_us(job)
@@ -300,7 +316,8 @@ class Conservative(Discipline):
         if view.explaining:
             starts = {each.entry: each.start_us for each in sorted(bookings, key=_start_of, reverse=True)}
             for entry in dict.fromkeys(each.entry for each in bookings):
-                if self._told.get(entry) != starts[entry]:
+                starts_sooner = self._preemptor and self._preemptor.has_claim(entry)
+                if self._told.get(entry) != starts[entry] and not starts_sooner:
                     when = (
                         "never" if starts[entry] == FOREVER_US else f"at {starts[entry] / SECOND_US:.10g} s"
                     )
