@@ -169,23 +169,27 @@ class CohortBacklog:
         self, can_start: Callable[[JobSpec], bool], leeways: Callable[[], Iterable[Leeway]] = tuple
     ) -> Iterator[Entry]:
         self._each = {cohort: found for cohort, found in self._each.items() if found[0]._waiting}
-        hopeless: dict[
-            Hashable, int
-        ] = {}  # by shape, the least estimate: what fails in one cohort fails in all
-
-        def hopeful(job: JobSpec) -> bool:
-            shape, for_us = shape_of(job), least_estimate_us(job)
-            if shape in hopeless and for_us >= hopeless[shape]:
-                return False
-            if not (can := can_start(job)):
-                hopeless[shape] = for_us
-            return can
-
+        hopeful = remembering(can_start)  # what fails in one cohort fails in all
         equals = groupby(sorted(self._each.values(), key=_shared_key), _shared_key)
         searches = ([backlog.search(hopeful) for backlog, _ in some] for _, some in equals)
         return chain.from_iterable(
             some[0] if len(some) == 1 else merge(*some, key=position_of) for some in searches
         )
+
+
+def remembering(can_start: Callable[[JobSpec], bool]) -> Callable[[JobSpec], bool]:
+    """For one search: the same test, not put again to a job of a shape that failed, unless it is shorter."""
+    hopeless: dict[Hashable, int] = {}
+
+    def hopeful(job: JobSpec) -> bool:
+        shape, for_us = shape_of(job), least_estimate_us(job)
+        if shape in hopeless and for_us >= hopeless[shape]:
+            return False
+        if not (can := can_start(job)):
+            hopeless[shape] = for_us
+        return can
+
+    return hopeful
 
 
 def _shared_key(found: tuple[Backlog, Entry]) -> Any:

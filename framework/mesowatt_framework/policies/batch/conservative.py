@@ -20,7 +20,7 @@ from mesowatt_core.resources import Resources
 from mesowatt_core.units import FOREVER_US, SECOND_US
 from mesowatt_framework.api.registry import register
 from mesowatt_framework.api.view import View
-from mesowatt_framework.policies.batch.backlog import backlog_of
+from mesowatt_framework.policies.batch.backlog import backlog_of, remembering
 from mesowatt_framework.policies.batch.fcfs import Discipline, first_fit, give_up_if_for_the_cloud
 from mesowatt_framework.policies.batch.profile import AgentProfile, Booking, CountedProfile, Profile
 from mesowatt_framework.policies.batch.sections import Sections
@@ -214,7 +214,7 @@ class Conservative(Discipline):
         self._backlog.update(view)
         booked = Counter(booking.entry for booking in self._calendars[0].bookings)
         size = view.queue.size
-        for entry in self._backlog.search(self._might_start):
+        for entry in self._backlog.search(remembering(self._might_start)):
             while entry.pending > booked[entry] and self._start(
                 entry, "backfilled, around the reservations", []
             ):
