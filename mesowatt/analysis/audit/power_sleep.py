@@ -42,6 +42,8 @@ class SleepAudit:
         host = power.host
         if not power.energy:  # it is not the agent's own word, so what came before may be incomplete
             self._asleep_since.pop(host, None)
+            if spans := self._unready.get(host):  # an agent that restarts while it wakes is ready at once
+                spans[-1] = (spans[-1][0], min(spans[-1][1], power.at))
         if power.asleep and not (power.lost or power.down):
             self._unready.setdefault(host, [])
             self._asleep_since.setdefault(host, power.at)
