@@ -67,7 +67,7 @@ class PowerAudit:
             if last and not last.lost:
                 _check_count(power, last)
         self._silent.pop(power.host, None)
-        if power.asleep or (last and last.asleep):
+        if power.asleep or (last and last.asleep) or not power.energy:
             self._sleep.on_power(power, agent)
         self._change(power, line)
 
