@@ -22,6 +22,7 @@ COMMANDS = {
     "search": "search",
     "analyze": "results",
     "check": "results",
+    "view": "view",
     "why": "questions",
     "diff": "questions",
     "report": "report",

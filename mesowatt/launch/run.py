@@ -1,5 +1,6 @@
 """Runs an experiment on real processes, into a run folder."""
 
+import shlex
 from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
@@ -45,11 +46,15 @@ def run_live(
     force: bool = False,
     say: Callable[[str], None] = warn,
     progress: bool = True,
+    on_folder: Callable[[Path], None] | None = None,
 ) -> Run:
-    """`say` is given what the user should know. Ctrl-C closes the trace, then goes on up."""
+    """`say` is given what the user should know, and `on_folder` the run's folder before the run begins.
+
+    Ctrl-C closes the trace, then goes on up.
+    """
     if options.fault:
         raise InputError("--fault is for `simulate`; in a live run, kill a process or cut a link yourself")
-    return _run(prepare(workload, cluster, options), live, out, force, say, progress)
+    return _run(prepare(workload, cluster, options), live, out, force, say, progress, on_folder)
 
 
 def serve_cluster(
@@ -89,6 +94,7 @@ def _run(
     force: bool,
     say: Callable[[str], None],
     progress: bool,
+    on_folder: Callable[[Path], None] | None = None,
 ) -> Run:
     options, serves = experiment.options, experiment.master.serves
     commands.check(experiment.cluster, live)
@@ -119,6 +125,10 @@ def _run(
         peers = commands.Peers(folder, experiment, live, credentials, brokers, private=bool(held.mask))
         hint = brokers.write_hint(folder / LIVE)
         with closing(Display(say, progress and not options.explain, hint)) as display:
+            if progress:
+                display.relay(f"to watch the run: mesowatt view {shlex.quote(str(folder))}")
+            if on_folder:
+                on_folder(folder)
             supervisor = Supervisor(
                 held, master, peers, live.restarts, options.log_level, display, interrupts, live.outside > 0
             )

@@ -32,7 +32,7 @@ class Access:
         if "Origin" in request.headers or request.headers.get("Sec-Fetch-Site", "none") != "none":
             raise Refusal(403, "Web pages may not call this master")
         # A page that points its own name at this address would pass for the same origin. TLS rules that out.
-        if not (self.tls or self._is_ours(request.headers.get("Host", "localhost"))):
+        if not (self.tls or self.is_ours(request.headers.get("Host", "localhost"))):
             raise Refusal(
                 403, "The Host header does not name this master: use its address, or give its name in --http"
             )
@@ -48,7 +48,7 @@ class Access:
             text = "Use HTTP Basic authentication, with the run's token as the secret"
             raise Refusal(401, text, {"WWW-Authenticate": 'Basic realm="mesos"'})
 
-    def _is_ours(self, authority: str) -> bool:
+    def is_ours(self, authority: str) -> bool:
         host = authority[1:].partition("]")[0] if authority.startswith("[") else authority.partition(":")[0]
         try:
             ipaddress.ip_address(host)
