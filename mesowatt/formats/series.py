@@ -109,6 +109,12 @@ class Series:
             end = self.times.end_of(last, times[-1])
         return Points(times, values, end or times[-1] + (steps[-1] if steps else math.inf), gaps)
 
+    def starts_empty(self, column: str) -> bool:
+        """Whether the earliest row has no value there."""
+        readings = list(self._readings(column, lambda value: None))
+        placed = zip(self._placed(readings), (reading.value is None for reading in readings), strict=True)
+        return min(placed, default=(0, False))[1]
+
     def _from_ends(
         self, ends: list[float], values: list[float], readings: list[_Reading]
     ) -> tuple[list[float], list[float], float]:

@@ -68,6 +68,11 @@ def set_budgets(
 def _racks(capper: Budget, options: Options, epoch_s: float | None, known: list[str]) -> Iterator[BudgetSet]:
     if Path(capper.racks).is_file():
         series = _open(capper.racks, options)
+        empty = [title for title in series.others if title not in series.numeric]
+        if rack := next(
+            (rack for rack in known for title in empty if rack and plain(rack) == plain(title)), None
+        ):
+            raise series.source.error(f"the column of rack {rack!r} has no numbers")
         for column in series.numeric:
             name = re.sub(r"(?i)[\s_]*[(\[]?(?<![a-z\d])[km]?w[)\]]?$", "", column)
             name = next((rack for rack in known if plain(rack) == plain(name)), name)

@@ -148,6 +148,8 @@ def from_file(
     source = series.source
     column, others = _choose_column(quantity, series, wanted)
     points = series.points(column, lambda value: _check_value(quantity, value))
+    if quantity.name == "budget" and series.starts_empty(column):
+        raise source.error(f"its first row has no value in {column!r}, and a budget must hold from second 0")
     if quantity.factor:
         factor = quantity.factor(series, column)
     else:

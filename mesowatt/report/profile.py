@@ -33,6 +33,9 @@ SELECT t, greatest(0, lead(t, 1, (SELECT "end" FROM span)) OVER (ORDER BY t) - t
     round(sum(sum(change)) OVER (ORDER BY t), 3) AS watts
 FROM changes
 WHERE EXISTS (FROM cap) AND NOT EXISTS (FROM agents WHERE watts IS NULL) GROUP BY t"""
+_BUDGET = """
+SELECT greatest(t, s.start) AS t, least(t + seconds, s.end) - greatest(t, s.start) AS seconds, watts
+FROM budgets, span s WHERE rack = '' AND t < s.end AND t + seconds > s.start"""
 _SWITCHES = """
 SELECT "at" AS t_s, arg_max(policy, seq) AS policy
 FROM (FROM policy_switched QUALIFY policy IS DISTINCT FROM lag(policy) OVER (ORDER BY seq)) GROUP BY t_s"""
@@ -119,7 +122,8 @@ def _power(run: Run, span: Row) -> list[Row]:
     draw = steps(run, "FROM cluster_power", "watts", {"watts": "draw"})
     if not draw:
         return []
-    levels = {"budget": run.summary["budget_watts"]}
+    budget = steps(run, _BUDGET, "watts", {"watts": "budget"}) if run.summary["budget_watts"] else []
+    levels: dict[str, float] = {}
     for framework in run.query("SELECT capper FROM framework_registered WHERE capper ILIKE '%extrema%'"):
         with suppress(InputError):  # a user's own capper, whose plugin is not loaded
             capper = build_capper(framework["capper"])
@@ -128,7 +132,6 @@ def _power(run: Run, span: Row) -> list[Row]:
     rules = [
         {"series": name, "t_s": span[edge], "watts": watts}
         for name, watts in levels.items()
-        if watts is not None
         for edge in ("start", "end")
     ]
-    return draw + steps(run, _SUM_OF_CAPS, "watts", {"watts": "sum of caps"}) + rules
+    return draw + steps(run, _SUM_OF_CAPS, "watts", {"watts": "sum of caps"}) + budget + rules

@@ -21,3 +21,11 @@ def test_a_measured_draw_above_the_budget_is_told(tmp_path):
     (warning,) = metered(tmp_path, budget_watts=25).run().warnings
 
     assert warning.startswith("the measured draw was above the budget for 4 s")
+
+
+def test_a_lowered_budget_counts_once_it_has_had_its_time(tmp_path):
+    trace = metered(tmp_path, budget_watts=30)
+    trace.add("budget", 0, times=[0, 2, 9], values=[30, 15, 30], within=1)
+    (warning,) = trace.run().warnings
+
+    assert warning.startswith("the measured draw was above the budget for 6 s")

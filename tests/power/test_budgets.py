@@ -144,6 +144,8 @@ def test_the_view_predicts_the_slowdown(tmp_path):
             "90 W at 60 s is under the cluster's idle draw of 100 W",
         ),
         (PAIR, "watts={}", "time,W\n10,300\n60,200\n", "begins at second 10"),
+        (PAIR, "watts={}", "time,W\n2025-03-14 00:00,\n2025-03-14 01:00,200\n", "first row has no value"),
+        (RACKS, "watts=300,racks={}", "time,r1,r2\n0,200,\n60,150,\n", "rack 'r2' has no numbers"),
         (PAIR, "watts={}", "time,kWh\n0,300\n60,200\n", "a budget is in W, kW or MW"),
         (PAIR, "watts={}", "time,W\n0,300\n60,-1\n", "line 3"),
         (PAIR, "watts=300,racks=100", "", "needs agents with the attribute 'rack'"),

@@ -94,11 +94,15 @@ class Caveats:
         if names := some(list(self._limited)):
             yield f"a lower power limit than the run asked for was set on {names}; the trace has those in force"
         measured = summary["budget_watts"] is not None and summary["power"] in ("measured", "mixed")
-        if measured and (seconds := self._power.seconds_above(summary["budget_watts"])):
+        if measured and (seconds := self._seconds_above(summary["budget_watts"])):
             yield (
                 f"the measured draw was above the budget for {_seconds(seconds)}: RAPL does not cap DRAM, "
                 "and cannot take a processor below its least draw"
             )
+
+    def _seconds_above(self, highest: float) -> float:
+        budgets = self._facts.all(events.BudgetSet)  # the cluster's comes first
+        return self._power.seconds_over(budgets[0]) if budgets else self._power.seconds_above(highest)
 
     def _about_delay(self, summary: Figures, run: float | None) -> Iterator[str]:
         """Each delay is part of a wait, and also holds up every job that comes later in the same place."""

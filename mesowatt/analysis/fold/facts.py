@@ -13,6 +13,7 @@ _KEPT = (
     *(events.RunStarted, events.RunEnded, events.RunWarning, events.Tariff, events.SavingsPlan),
     *(events.TargetClass, events.FrameworkRegistered, events.SamplesMissed, events.PolicyFigures),
     *(events.JobsSkipped, events.AgentUnreachable, events.AgentSetAside, events.MesosFramework),
+    events.BudgetSet,
 )
 
 E = TypeVar("E", bound=events.Event)

@@ -7,9 +7,10 @@ Whole microwatts are added up, so that no error builds up over millions of them.
 
 import heapq
 from array import array
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import accumulate, chain
+from itertools import accumulate, chain, pairwise
 from math import fsum, inf
 
 from msgspec import Struct
@@ -49,6 +50,7 @@ class Power:
         self.shares: dict[str, Shares] = {}
         self.with_history: dict[str, Shares] = {}
         # These are known once `figures` has been called.
+        self._span = (0.0, 0.0)
         self.unmetered: list[str] = []
         self.unheard_s = 0.0
         self._microseconds_at: dict[float, int] = defaultdict(int)  # by watts
@@ -194,6 +196,7 @@ class Power:
         start, end = span
         if start is not None and end is not None and start <= end:
             self._pack()
+            self._span = (start, end)
             figures |= self._energy(start, end)
             for figure, (tariff, joules) in rates_over(tariffs, start, end).items():
                 figures[figure] = metered(tariff, self._steps(start, end) if start < end else ()) / joules
@@ -218,6 +221,20 @@ class Power:
             "mean_watts": microjoules / total if total else None,
             "p95_watts": next(watts for watts, us in at_or_below if 100 * us >= 95 * total),
         }
+
+    def seconds_over(self, budget: events.BudgetSet) -> float:
+        """Above a budget that moves, once each fall has had its time to apply."""
+        times, values, seconds = budget.times, budget.values, 0.0
+        edges = sorted({*times, *(t + budget.within for t in times)})
+        for since, microseconds, watts in self._steps(*self._span):
+            until = since + microseconds / 1e6
+            for start, end in pairwise(
+                [since, *edges[bisect_right(edges, since) : bisect_left(edges, until)], until]
+            ):
+                middle = (start + end) / 2
+                first = max(0, bisect_right(times, middle - budget.within) - 1)
+                seconds += (end - start) * (watts > max(values[first : bisect_right(times, middle)]))
+        return seconds
 
     def seconds_above(self, limit: float) -> float:
         return sum(us for watts, us in self._microseconds_at.items() if watts > limit) / 1e6

@@ -91,7 +91,7 @@ class Tasks:
         """Booting and waking are part of the model, so they are no delay."""
         launch = task.launch
         if host := self._hosts.get(launch.host):
-            woke = host.spec.sleep_after is not None and start - launch.t >= host.spec.wake_time
+            woke = start - launch.t >= host.spec.wake_time
             due = max(due, launch.submit, host.instance.ready if host.instance else due)
             waking = host.spec.wake_time if woke else 0.0
             before = task.attempt.lateness or (start, due, waking)

@@ -104,7 +104,7 @@ WHERE unended() <> 'unknown' AND framework NOT IN (SELECT framework FROM mesos_f
 -- Booting and waking are part of the model, so they are no delay.
 WITH parts AS (
     SELECT l.framework, l.job, l.attempt, s.at AS start, greatest(l.due, l.submit, i.ready) AS due,
-        if(a.sleep_after IS NOT NULL AND s.at - l.t >= a.wake_time, a.wake_time, 0) AS waking
+        if(s.at - l.t >= a.wake_time, a.wake_time, 0) AS waking
     FROM task_launched l JOIN task_started s USING (task) JOIN agent_registered a USING (host)
     LEFT JOIN instance_launched i USING (host)
     WHERE l.due IS NOT NULL
