@@ -49,6 +49,7 @@ class Gatekeeper:
         self._timers: list[tuple[int, int]] = []  # a heap of (time, entry's index), with some out of date
         self._until_us: dict[Entry, int] = {}
         self._released: set[Entry] = set()
+        self._lifted: set[Entry] = set()
         self._stirred: dict[tuple[_Asker, Hashable], None] = {}  # scopes where a job started or ended
 
     @property
@@ -160,7 +161,8 @@ class Gatekeeper:
             table.release(entry)
         elif fresh:
             table.arrived.append(entry)
-            if entry.job.submit_us < table.taken_over_us == self._view.now_us:
+            if entry.job.submit_us < table.taken_over_us == self._view.now_us and entry not in self._lifted:
+                self._lifted.add(entry)  # between turns it is screened again at every step
                 # The trace may still have the reason for which the earlier process held it.
                 table.reasons.told.setdefault(entry, WaitReason(entry.job.name, "policy"))
                 table.reasons.changed.setdefault(entry, None)
