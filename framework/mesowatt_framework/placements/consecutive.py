@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from math import inf
 
 from mesowatt_core.jobs import JobSpec
 from mesowatt_framework.api.policy import Placement
@@ -65,13 +66,16 @@ def _in_runs(mask: int, count: int) -> int:
             chosen, equal = chosen | (first << length) - first, equal ^ first
         mask ^= chosen
         starts = _starts(mask, count)
-    if starts.bit_count() > 1:
-        # Walk along all those runs at once, until the shortest ends.
-        ends, gaps, steps = starts << count, mask + starts & ~mask, count
-        while not ends & gaps:
-            ends, steps = ends << 1, steps + 1
-        starts = (ends & gaps) >> steps
-        starts &= -starts
+    if exact := starts ^ starts & mask >> count:
+        starts = exact & -exact
+    elif starts.bit_count() > 1:
+        # Adding a run's first bit carries to just past its last.
+        gaps, others, shortest = mask + starts & ~mask, starts, inf
+        while others:
+            first, gap = others.bit_length(), gaps.bit_length()
+            others, gaps = others ^ 1 << first - 1, gaps ^ 1 << gap - 1
+            if gap - first <= shortest:
+                starts, shortest = 1 << first - 1, gap - first
     return chosen | (starts << count) - starts
 
 

@@ -85,8 +85,9 @@ class Limits(Gate):
         for member in self._groups.get(job.group, [job]):
             if broken := self._book.broken_by(member):
                 return Reason("limit", f"it can never meet {broken.setting}")
+            size = self._site.need(member).size
             for counter in self._book.rules(member).checked:
-                amount = amount_of(counter.resource, member, self._site.need(member).size, self._site)
+                amount = amount_of(counter.resource, member, size, self._site)
                 asked[counter] = asked.get(counter, 0) + amount
         return list(asked.items())
 

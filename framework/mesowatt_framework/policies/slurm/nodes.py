@@ -2,6 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable
+from functools import reduce
 from heapq import heappop, heappush
 from itertools import accumulate
 from math import inf
@@ -45,6 +46,7 @@ class Nodes:
         self._by_index = hosts[:1] * (max((host.index for host in hosts), default=0) + 1)
         for host in hosts:
             self._by_index[host.index] = host
+        self._most_cpus = max((host.total.cpus for host in hosts), default=0)
         self._weights = by_weight(hosts)
         self._changed = changed
         self._changed |= dict.fromkeys(hosts)
@@ -57,7 +59,7 @@ class Nodes:
         return hosts_in(mask, self._by_index)
 
     def mask_of(self, hosts: list[Host]) -> int:
-        return sum(map(self._bits.__getitem__, filter(self._bits.__contains__, hosts)))
+        return reduce(or_, filter(None, map(self._bits.get, hosts)), 0)
 
     def choose(self, mask: int, count: int) -> int:
         return choose(mask, count, self._weights)
@@ -121,6 +123,7 @@ class Nodes:
         shares = [
             (host, task.resources)
             for task, hosts in job.runs
+            if task.resources.cpus < self._most_cpus
             for host in hosts
             if task.resources.cpus < host.total.cpus and host in self._bits
         ]
