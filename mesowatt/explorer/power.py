@@ -78,7 +78,8 @@ class Power:
         fall = -rise[apart]
         rise[self._next[joins]] -= rise[joins]
         mine = slice(None) if members.all() else members[self.host]
-        [draw] = running_sums(np.append(self.t[mine], self.until[apart]), np.append(rise[mine], fall))
+        times = np.concatenate([[0], self.t[mine], self.until[apart]])
+        [draw] = running_sums(times, np.concatenate([[0], rise[mine], fall]))
         return Steps(draw.t, draw.values / 1e6)
 
     def _caps(self, members: Column) -> Steps | None:
