@@ -27,6 +27,7 @@ SHAPES = (
 )
 _MOST_METRICS, _MOST_SWEPT, _MOST_ROWS, _MOST_LINES = 3, 2, 30, 16
 _ROW_PX = 16
+_DASHES = "M-1.2,-0.15h1v0.3h-1zM0.2,-0.15h1v0.3h-1z"  # for the legend
 _FROM_THE_REPORT = ("packing-", "makespan-energy", "cost-wait", "cloud-bill-wait")
 
 
@@ -131,6 +132,10 @@ def _sweep(comparison: Comparison, key: str, metric: str) -> Chart | None:
     x = quantity("swept", key, type="log" if logarithmic else "linear", zero=False, nice=False, padding=12)
     x["axis"] = {"format": ",~g"} | ({"values": values, "tickCount": 99} if len(values) <= 8 else {})
     marks = series(colours, rows)
+    shapes, level = marks["shape"]["scale"], {row["series"] for row in rows if row["swept"] is None}
+    shapes["range"] = [
+        _DASHES if name in level else shape for name, shape in zip(*shapes.values(), strict=True)
+    ]
     colour, on_x = {"color": marks["color"]}, [{"filter": "isValid(datum.swept)"}]
     interval, aside = bars("y", y), {}
     if any(row[f"{metric}_low"] is not None for row in rows):  # or one line's bars would hide another's

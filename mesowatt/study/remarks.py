@@ -42,12 +42,12 @@ def about_intervals(tallies: Sequence[Tally]) -> Iterator[str]:
 
 
 def replicates_of(tally: Tally) -> str:
-    """Such as `5 windows of the log`."""
+    """Such as `5 windows`."""
     scenario, runs = tally.scenario, tally.planned
     if scenario.generated:
         return _some(len(runs), "generated workload")
     if not scenario.redrawn:
-        return _some(len(runs), "seed")
+        return "one workload" + f" with {len(runs):,} seeds" * (len(runs) > 1)
     seeds = len({each.seed for each in runs})
     parts = _some(len({each.part for each in runs}), "window" if scenario.windows else "workload")
     return parts + f" (each the mean of {seeds:,} seeds)" * (seeds > 1)

@@ -10,6 +10,7 @@ import pytest
 
 from mesowatt.run_files import open_trace
 from mesowatt.study import remote
+from mesowatt.study.api import search
 from mesowatt.study.runner import run_study
 from mesowatt.study.scenarios import read_study
 from mesowatt_core.errors import MesowattError
@@ -118,3 +119,14 @@ def test_the_loss_of_the_last_worker_ends_the_comparison(lab, scheduler, process
     with pytest.raises(MesowattError, match=r"the last Dask worker at .* is gone"):
         run_study(study, lab / "out", dask=scheduler)
     assert "has no workers left" in capsys.readouterr().err
+
+
+def test_a_search_on_generated_workloads_gives_the_same_front_on_dask(lab, scheduler):
+    study = {"workload": "generate:jobs=6", "cluster": "cluster.toml", "plugin": "plugin.py"}
+    study["policy"] = "fcfs:priority=wide"
+    study["search"] = {"objectives": "mean_wait_s", "holdout": 1, "vary": {"priority.scale": [-1, 1]}}
+
+    there, here = search(study, "there", dask=scheduler), search(study, "here")
+
+    assert [row["priority.scale"] for row in there.front_rows()] == [1]  # the shortest first
+    assert there.front_rows() == here.front_rows()

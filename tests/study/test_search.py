@@ -142,6 +142,7 @@ def test_neither_workers_nor_resuming_change_a_search(lab, mesowatt):
     (lab / "study.toml").write_text("""
         workload = "jobs.json"
         cluster = "cluster.toml"
+        policy = "fcfs"
         [search]
         objectives = ["makespan_s", "peak_watts"]
         constraints = ["makespan_s <= 200"]
@@ -158,11 +159,11 @@ def test_neither_workers_nor_resuming_change_a_search(lab, mesowatt):
     assert " 0 kept" not in done.stderr
     for name in ("front.csv", "trials.csv"):
         assert (lab / "whole" / name).read_text() == (lab / "resumed" / name).read_text()
-    # Two jobs that ask for 80 W each advance by the root of their share of what is above the idle 50 W.
+    # The jobs ask for 160 W in all, and advance by the root of the share that the budget has above the idle 50 W.
     front = [tuple(map(float, row)) for row in table("whole/front.csv", "capper.watts", "makespan_s")]
     assert len(front) > 3
     for watts, makespan_s in front:
-        assert makespan_s == pytest.approx(100 * (80 / (watts - 50)) ** 0.5, rel=1e-3)
+        assert makespan_s == pytest.approx(100 * (160 / (watts - 50)) ** 0.5, rel=1e-3)
         assert makespan_s <= 200
 
 

@@ -2,85 +2,84 @@
 
 from itertools import combinations, islice
 
-from mesowatt.report import vega
 from mesowatt.report.document import Document, compose
+from mesowatt.report.metrics import PERCENT, Metric
 from mesowatt.report.scatter import unique_colours
 from mesowatt.report.series import Row
-from mesowatt.report.tables import Result
 from mesowatt.report.vega import Chart, Section, Spec, quantity, slug, tooltip
 from mesowatt.study.charts import axis_of, bars, interval_of, series
 from mesowatt.study.search.findings import Findings
+from mesowatt.study.search.judging import Verdict
+from mesowatt.study.search.problem import Entrant
 
-_MOST_CHARTS = 3
-_FRONT, _HELD_OUT = "front", "front, held out"
-_COLOURS = {"beaten": "#b8c0c9", "infeasible": "#ee6677", _FRONT: "#4477aa", _HELD_OUT: "#228833"}
-_CAPTION = "Each point is a trial. Bars are 95% confidence intervals."
+_MOST_PAIRS = 3
+_FRONT, _TRIAL = "front", "trial"
+_COLOURS = {_FRONT: "#4477aa", "beaten": "#b8c0c9", "infeasible": "#ee6677"}
+_CAPTION = "Each point is a trial's mean. Bars are 95% confidence intervals of paired changes."
 
 
 def document_of(findings: Findings) -> Document:
     keys = list(dict.fromkeys([*(each.key for each in findings.problem.objectives), *findings.metrics]))
-    pairs = list(islice(combinations(keys, 2), _MOST_CHARTS)) or [("trial", keys[0])]
+    pairs = list(islice(combinations(keys, 2), _MOST_PAIRS)) or [(_TRIAL, keys[0])]
     charts = [
-        _front(findings, "front" if at == 0 else f"front-{slug(x)}-{slug(y)}", x, y)
+        _front(findings, "front" if at == 0 else f"front-{slug(x)}-{slug(y)}", x, y, held_out=False)
         for at, (x, y) in enumerate(pairs)
     ]
+    charts.append(_front(findings, "front-held-out", *pairs[0], held_out=True))
     document = compose(findings.results, {})
     document.headline, document.errors = findings.table(), []
-    document.sections = [Section("Front", _CAPTION, [each for each in charts if each.rows])]
+    document.sections = [Section("Front", _CAPTION, [each for each in charts if each])]
     return document
 
 
-def _front(findings: Findings, name: str, across: str, up: str) -> Chart:
-    def point(result: Result, role: str, number: int | None) -> list[Row]:
-        if up not in result.figures or not (across in result.figures or (across == "trial" and number)):
-            return []
-        row: Row = {"scenario": result.label, "series": role} | interval_of("y", result.figures[up])
-        row |= {"x": number} if across == "trial" else interval_of("x", result.figures[across])
-        if role != _HELD_OUT:  # the search's own intervals mostly show how its replicates differ
-            row |= dict.fromkeys(["x_low", "x_high", "y_low", "y_high"])
-        return [row]
-
-    rows: list[Row] = []
-    for entrant in sorted(findings.entrants, key=lambda each: findings.of(each).on_front):
-        verdict = findings.of(entrant)
-        role = _FRONT if verdict.on_front else "beaten" if verdict.feasible else "infeasible"
-        rows += point(verdict.result, role, entrant.number)
-    for entrant in (*findings.front, *findings.problem.references):
-        own = entrant.scenario.name
-        if not entrant.number:
-            rows += point(findings.of(entrant).result, f"{own} (scenario)", None)
-        if unseen := findings.held_out.get(own):
-            rows += point(
-                unseen.result, _HELD_OUT if entrant.number else f"{own} (scenario), held out", entrant.number
-            )
+def _front(findings: Findings, name: str, across: str, up: str, held_out: bool) -> Chart | None:
+    verdicts = findings.held_out if held_out else findings.verdicts
+    entrants = (*findings.entrants, *findings.problem.references)
+    judged = [(each, verdict) for each in entrants if (verdict := verdicts.get(each.scenario.name))]
+    # The intervals of means mostly show how workloads differ, and would hide the front. Paired ones do not.
+    relative = held_out and all({across, up} <= v.result.changes.keys() for each, v in judged if each.number)
+    judged.sort(key=lambda pair: pair[1].on_front)  # so that it is drawn last
+    rows = [row for pair in judged if (row := _point(*pair, across, up, relative))]
     if not rows:
-        return Chart(name, "", [], {})
+        return None
+    metrics = [findings.metric(key) for key in (across, up)]
+    title = f"{metrics[1].title} against {metrics[0].title}{', held out' * held_out}"
+    if relative:
+        metrics = [Metric(f"{each.title}, change", PERCENT) for each in metrics]
     (x, x_steps), (y, y_steps) = (
-        axis_of(field, metric.title, metric.units, rows)
-        for field, metric in (("x", findings.metric(across)), ("y", findings.metric(up)))
+        axis_of(field, metric.title, metric.units, rows, *[0] * relative)
+        for field, metric in zip("xy", metrics, strict=True)
     )
-    if across == "trial":
+    if across == _TRIAL:
         x = quantity("x_shown", "Trial") | {"axis": {"tickMinStep": 1}}
     roles = [*_COLOURS, *(row["series"] for row in rows)]
-    spare = dict(zip(dict.fromkeys(roles[len(_COLOURS) :][::-1]), vega.RUN_COLOURS[5:], strict=False))
-    marks = series(unique_colours(roles, dict.fromkeys(roles, vega.INK) | spare | _COLOURS), rows)
-    colour = {"color": marks["color"]}
+    marks = series(unique_colours(roles, dict.fromkeys(roles, _COLOURS[_FRONT]) | _COLOURS), rows)
+    place, on_front = {"x": x, "y": y, "color": marks["color"]}, {"field": "series", "equal": _FRONT}
     layers: list[Spec] = [
-        interval
-        | {
-            "mark": {"type": "rule", "opacity": 0.35},
-            "encoding": {"x": x, "y": y} | interval["encoding"] | colour,
-        }
-        for interval in [bars("y", y), *[bars("x", x)] * (across != "trial")]
+        interval | {"mark": {"type": "rule", "opacity": 0.35}, "encoding": place | interval["encoding"]}
+        for interval in [bars("x", x), bars("y", y)] * relative
     ]
-    if len(findings.problem.objectives) == 2 and name == "front":
-        step = "step-after" if findings.problem.objectives[0].sign > 0 else "step-before"
-        on_front = [{"filter": {"field": "series", "equal": _FRONT}}]
+    objectives = findings.problem.objectives
+    if len(objectives) == 2 and objectives[1].key == up:
+        step = "step-after" if objectives[0].sign > 0 else "step-before"
         line = {"type": "line", "interpolate": step, "strokeWidth": 1}
-        layers.append({"transform": on_front, "mark": line, "encoding": {"x": x, "y": y, **colour}})
-    dots = {"type": "point", "filled": True, "opacity": 1, "size": 32}
-    layers.append(
-        {"mark": dots, "encoding": {"x": x, "y": y, **marks, "tooltip": tooltip("scenario", "x", "y")}}
-    )
-    title = f"{findings.metric(up).title} against {findings.metric(across).title}"
+        layers.append({"transform": [{"filter": on_front}], "mark": line, "encoding": place})
+    size = {"condition": {"test": on_front, "value": 55}, "value": 30}
+    dots = place | marks | {"size": size, "tooltip": tooltip("scenario", "x", "y")}
+    layers.append({"mark": {"type": "point", "filled": True, "opacity": 1}, "encoding": dots})
     return Chart(name, title, rows, {"transform": x_steps + y_steps, "layer": layers})
+
+
+def _point(entrant: Entrant, verdict: Verdict, across: str, up: str, relative: bool) -> Row | None:
+    result = verdict.result
+    role = _FRONT if verdict.on_front else "beaten" if verdict.feasible else "infeasible"
+    row: Row = {"scenario": result.label, "series": role if entrant.number else f"{result.label} (scenario)"}
+    figures = result.changes if relative else result.figures
+    for field, key in (("x", across), ("y", up)):
+        if key in figures:
+            row |= interval_of(field, figures[key]) if relative else {field: figures[key].value}
+        elif key == _TRIAL and entrant.number:
+            row[field] = entrant.number
+        else:
+            return None
+    return row

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from mesowatt.report.figures import csv_of
 from mesowatt.report.metrics import METRICS, Metric, titled, unit_for
@@ -50,8 +50,8 @@ class Findings:
 
     @property
     def results(self) -> list[Result]:
-        """For each row of the table: on the held-out replicates, if there are any."""
-        return [(self.held_out or self.verdicts)[each.scenario.name].result for each in self._shown()]
+        """For each row of the table, on the search's replicates, but with the held-out runs' warnings too."""
+        return [replace(self.of(each).result, notes=self._warnings(each)) for each in self._shown()]
 
     def of(self, entrant: Entrant) -> Verdict:
         return self.verdicts[entrant.scenario.name]
@@ -136,7 +136,7 @@ class Findings:
             unseen = [self.held_out[each.scenario.name] for each in self.front]
             what = replicates_of(unseen[0].tally) if unseen[0].tally.scenario.redrawn else "other jobs"
             if problem.only_seeds_are_new(self.front[0]):
-                what = f"{replicates_of(unseen[0].tally)} (but the same jobs, as there are no others)"
+                what = f"the same jobs, as there are no others, but {len(unseen[0].tally.planned):,} seeds"
             stayed = sum(each.on_front for each in unseen)
             yield (
                 f"The front was judged again on {what} that the search never saw, where {stayed} "
@@ -185,4 +185,10 @@ class Findings:
         return row
 
     def _notes(self, entrant: Entrant) -> Row:
-        return {"warnings": one_cell(self.of(entrant).result.notes)}
+        return {"warnings": one_cell(self._warnings(entrant))}
+
+    def _warnings(self, entrant: Entrant) -> list[str]:
+        own, unseen = self.of(entrant).result.notes, self.held_out.get(entrant.scenario.name)
+        return own + [
+            f"held out: {note}" for note in (unseen.result.notes if unseen else ()) if note not in own
+        ]

@@ -4,17 +4,20 @@ Each batch follows from the seed and the results before it alone. So neither the
 interruption changes a search, and the runs' own folders are all that it needs to resume.
 """
 
+import math
 import warnings
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import pairwise
 from random import Random
 from typing import Any, NamedTuple
 
+from mesowatt.study.search.goals import undominated
 from mesowatt.study.search.space import Point, Range, Space
 from mesowatt_core.errors import InputError
 
 RANDOM_TRIALS = 12  # before there is enough to learn from
-_TRIES = 4, 500  # for a point that is new: by Optuna, and then at random
+_TRIES = 4, 500  # for a point that is new: in each informed way, and then at random
 _FAILED = 1e6  # how far a trial without figures counts as breaking its constraints
 
 
@@ -41,7 +44,12 @@ def propose(
     with _quiet():
         learnt = _learner(space, seen, random.getrandbits(32)) if len(seen) >= RANDOM_TRIALS else None
 
+        gaps, sizes = _gaps(seen) if learnt else ([], [])
+
         def candidates() -> Iterator[Point]:
+            # Optuna's estimator finds the good regions, but is slow to fill in a front.
+            if any(sizes) and (len(seen) + len(points)) % 3 == 2:
+                yield from (space.between(*gap, random) for gap in random.choices(gaps, sizes, k=_TRIES[0]))
             yield from (learnt() for _ in range(_TRIES[0]) if learnt)
             yield from (space.anywhere(random) for _ in range(_TRIES[1]))
 
@@ -51,6 +59,14 @@ def propose(
             taken.add(identity(point))
             points.append(point)
     return points
+
+
+def _gaps(seen: Sequence[Seen]) -> tuple[list[tuple[Point, Point]], list[float]]:
+    """Neighbours on the front, and the volume that a point between them could add."""
+    feasible = [(each.point, each.costs) for each in seen if each.costs and not each.excess]
+    pairs = list(pairwise(feasible[at] for at in undominated([costs for _, costs in feasible])))
+    sizes = [math.prod(abs(a - b) for a, b in zip(one[1], other[1], strict=True)) for one, other in pairs]
+    return [(one[0], other[0]) for one, other in pairs], sizes
 
 
 def _learner(space: Space, seen: Sequence[Seen], seed: int) -> Callable[[], Point] | None:

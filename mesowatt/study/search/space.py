@@ -40,6 +40,10 @@ class Range(msgspec.Struct, frozen=True):
         )
         return float(min(max(round(value, digits), self.low), self.high))
 
+    def share_of(self, value: float) -> float:
+        scale = math.log if self.log else float
+        return (scale(value) - scale(self.low)) / (scale(self.high) - scale(self.low))
+
     def at(self, share: float) -> float:
         if self.step:
             count = math.floor((self.high - self.low) / self.step + 1e-9) + 1
@@ -63,6 +67,15 @@ class Space:
     def anywhere(self, random: Random) -> Point:
         return {
             key: random.randrange(len(each)) if isinstance(each, list) else each.at(random.random())
+            for key, each in self.dimensions.items()
+        }
+
+    def between(self, one: Point, other: Point, random: Random) -> Point:
+        """Each number lies somewhere between theirs, and each choice is one of theirs."""
+        return {
+            key: random.choice([one[key], other[key]])
+            if isinstance(each, list) or one[key] == other[key]
+            else each.at(random.triangular(*sorted([each.share_of(one[key]), each.share_of(other[key])])))
             for key, each in self.dimensions.items()
         }
 
