@@ -40,7 +40,7 @@ def propose(
 ) -> list[Point]:
     """Fewer than `count` if no more are left. Points of one `identity` would give the same run."""
     random = Random(f"{seed} {len(seen)}")
-    taken, points = {identity(each.point) for each in seen}, []
+    taken, points = {identity(each.point) for each in seen}, list[Point]()
     with _quiet():
         learnt = _learner(space, seen, random.getrandbits(32)) if len(seen) >= RANDOM_TRIALS else None
 
