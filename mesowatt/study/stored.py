@@ -85,8 +85,8 @@ def storing(
     sources = [home / name for name in hashes]
     (out / root / inside["."]).mkdir(parents=True, exist_ok=True)
     for name, expected in hashes.items():
-        _copy(home / name, out / root / inside[name], expected)
-    restrict(out, [out / root], sources)
+        _copy(home / name, out / root / inside[name], expected, sources)
+    restrict(out, [out / root, *(out / root).rglob("*")], sources)
     moved = {name: os.path.relpath(inside[name], inside["."]) for name in hashes if os.path.isabs(name)}
     stored = Stored(
         command=command,
@@ -110,10 +110,10 @@ def _located(home: Path, name: str) -> Path:
     return Path(os.path.normpath(home / name))
 
 
-def _copy(source: Path, copy: Path, expected: str) -> None:
+def _copy(source: Path, copy: Path, expected: str, sources: Sequence[Path]) -> None:
     if not copy.is_file() or file_hash(copy) != expected:
         copy.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(copy, [source]) as draft:
+        with replacing(copy, sources) as draft:
             shutil.copyfile(source, draft)
 
 

@@ -122,8 +122,12 @@ def test_the_loss_of_the_last_worker_ends_the_comparison(lab, scheduler, process
 
 
 def test_a_search_on_generated_workloads_gives_the_same_front_on_dask(lab, scheduler):
-    study = {"workload": "generate:jobs=6", "cluster": "cluster.toml", "plugin": "plugin.py"}
-    study["policy"] = "fcfs:priority=wide"
+    study = {
+        "workload": "generate:jobs=6,mean_gap=0,max_cpus=1",
+        "cluster": "cluster.toml",
+        "plugin": "plugin.py",
+    }
+    study |= {"policy": "fcfs:priority=wide", "set": "a.mem=64GiB"}
     study["search"] = {"objectives": "mean_wait_s", "holdout": 1, "vary": {"priority.scale": [-1, 1]}}
 
     there, here = search(study, "there", dask=scheduler), search(study, "here")

@@ -107,11 +107,12 @@ class _Search:
     def _stop_if_hopeless(self) -> None:
         """With no figures at all, there is nothing to learn from or to write."""
         verdicts = [self._verdicts[each.scenario.name] for each in self._entrants]
-        ended = len(verdicts) >= min(self._problem.trials, RANDOM_TRIALS) or not self._next_batch()
-        if ended and not any(each.costs for each in verdicts):
-            raise MesowattError(
-                f"none of the {len(verdicts)} trials gave the figures to search by: {verdicts[0]}"
-            )
+        if any(each.costs for each in verdicts):
+            return
+        if len(verdicts) >= min(self._problem.trials, RANDOM_TRIALS) or not self._next_batch():
+            first = verdicts[0]
+            why = "; ".join(dict.fromkeys([*first.flaws, *first.result.notes[:1]]))
+            raise MesowattError(f"none of the {len(verdicts)} trials gave the figures to search by: {why}")
 
     def _judge_again(self, entrants: list[Entrant]) -> dict[str, Verdict]:
         """Empty if there are only other seeds to try, and they change nothing."""
