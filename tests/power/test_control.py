@@ -7,6 +7,7 @@ import pytest
 from mesowatt import InputError, Policy, PolicyError, register
 from mesowatt.simulation.driver import Simulation
 from mesowatt_core import events
+from mesowatt_master.machine import Master
 from tests.power.hosts import S, audited, draws, first_fit, host, job, policy, script, series, sleeper
 from tests.support import experiment_of, only, simulated, spans
 
@@ -198,3 +199,38 @@ def test_sleep_and_caps_outlast_a_restart_of_the_agent():
     spec = script(at_0=lambda view, hosts: (view.set_cap(hosts["a"], 0.5), view.sleep(hosts["a"])))
     _, trace = audited([job("x", submit=50)], [sleeper("a")], policy=spec, fault="crash:host=a,at=10,for=20")
     assert draws(trace) == {0: 5, 50: 50, 60: 75, 260: 50}
+
+
+@pytest.mark.parametrize("capper", [None, "budget:watts=500"])
+@pytest.mark.parametrize("part", ["master", "framework"])
+def test_caps_sleep_and_energy_outlast_a_restart(part, capper):
+    seen = []
+    spec = script(
+        at_0=lambda view, hosts: (view.set_cap(hosts["a"], 0.5), view.sleep(hosts["b"])),
+        at_30=lambda view, hosts: seen.append(
+            (hosts["a"].own_cap, hosts["a"].cap, hosts["b"].asleep, view.energy_j)
+        ),
+    )
+    trace = []
+    jobs, agents = [job("x"), job("y", submit=50)], [sleeper("a"), sleeper("b")]
+    simulation = Simulation(
+        experiment_of(jobs, agents, policy=spec, capper=capper, fault="crash:at=1e11"), trace.extend
+    )
+    kernel, outages = simulation.kernel, simulation.outages
+
+    def restart():
+        if part == "framework":
+            outages.crash(simulation.frameworks["main"])()
+            return
+        for client in simulation.restarts:
+            kernel.disconnect(client)
+        simulation.master.inbox.clear()
+        simulation.master.machine = Master(simulation.master_config, list(trace))
+        for client in simulation.restarts:
+            outages.reconnect(client)
+
+    kernel.at(10 * S, restart)
+    simulation.run()
+    assert only(trace, events.FrameworkReturned)
+    assert seen == [(0.5, 0.5, True, 30 * (75 + 5))]
+    assert spans(trace) == {"x": ("a", 0, 200), "y": ("b", 60, 160)}

@@ -62,9 +62,10 @@ def test_one_policy_decides_the_same_simulated_and_live(tmp_path, budget):
 def test_a_host_that_is_really_stopped_is_woken_for_its_job(tmp_path):
     """The commands stop and continue the agent's process, for longer than it takes to be given up."""
     (tmp_path / "signal_host.py").write_text(
-        "import json, os, signal, sys\n"
+        "import contextlib, json, os, signal, sys\n"
         "pids = json.load(open('run/live/pids.json'))\n"
-        "os.kill(pids['agent-' + sys.argv[2]], getattr(signal, sys.argv[1]))\n"
+        "with contextlib.suppress(ProcessLookupError):  # the run may have ended\n"
+        "    os.kill(pids['agent-' + sys.argv[2]], getattr(signal, sys.argv[1]))\n"
         "print(*sys.argv[1:], file=open('calls', 'a'))\n"
     )
     (tmp_path / "jobs.json").write_text(json.dumps([job("x", submit=7, duration=1, cmd="true")]))

@@ -58,7 +58,7 @@ class Budget:
         self._books.cluster = self._cluster
         self._shares = {rack: Shares(self._own_ceiling) for rack in self._racks}
         self._shares[self._cluster] = Shares(self._ceiling_in_cluster)
-        self._limits_of = self._shares[self._cluster]
+        self._cluster_shares = self._shares[self._cluster]
         self._shedding = Shedding(master, allocator, jobs, sleep, self._awake_base)
         moves = master.config.budget_moves
         self._leases = Leases(master, self._scopes, micros(budgets[0].within)) if moves else None
@@ -157,7 +157,7 @@ class Budget:
 
     def _cap(self, agent: AgentRecord) -> int:
         """A real machine takes its whole peak to mean no cap, and could then draw more than that."""
-        watts = self._awake_base(agent) + self._limits_of.limits.get(agent, 0)
+        watts = self._awake_base(agent) + self._cluster_shares.limits.get(agent, 0)
         return max(0, min(watts, agent.spec.peak_watts - 1)) if is_measured(agent) else watts
 
     # Sharing out
@@ -176,8 +176,8 @@ class Budget:
         wakes = self._admit_wakes(blocked) if books.wakes_wanted else []
         for rack in self._racks:
             for agent in self._shares[rack].share_out(rack.room):
-                self._limits_of.update(agent)
-        self._unmet |= dict.fromkeys(self._limits_of.share_out(self._cluster.room))
+                self._cluster_shares.update(agent)
+        self._unmet |= dict.fromkeys(self._cluster_shares.share_out(self._cluster.room))
         self._move_caps()
         self._release(admitted, wakes)
         if blocked:
@@ -206,7 +206,7 @@ class Budget:
             del deepest[agent]
         for agent in away:
             if agent not in deepest and agent.cap_serial and not is_measured(agent):
-                demand = max(self._limits_of.demands.get(agent, 0), agent.load.demand(agent.spec))
+                demand = max(self._cluster_shares.demands.get(agent, 0), agent.load.demand(agent.spec))
                 deepest[agent] = self._awake_base(agent) + least_supplied(demand)
 
     def _admit(self) -> tuple[list[list[Attempt]], Blocked]:
