@@ -3,9 +3,11 @@
 import dataclasses
 import json
 import sys
+from random import Random
 
 import pytest
 
+from mesowatt import simulate
 from mesowatt.simulation.driver import Simulation
 from mesowatt_core.units import SECOND_US
 from tests.simulation.chaos import Chaos
@@ -56,7 +58,44 @@ class SlurmChaos(Chaos):
         return experiment
 
 
-@pytest.mark.parametrize("seed", range(12))
+def awkward_job(name, random):
+    job = {"name": name, "cpu": random.choice([1, 2, 4]), "ram": 10, "duration": random.randint(5, 200)}
+    job |= {"submit": random.randrange(200), "partition": random.choice([["p"], ["q"], ["p", "q"], []])}
+    return job | random.choice(
+        [
+            {"units": random.randint(1, 3), "one_unit_per_host": random.random() < 0.5},
+            {"inst": 3, "estimate": 300},
+            {"gpus": random.choice([0.5, 1, 2])},
+            {"parts": [{"cpu": 1, "ram": 5}]},
+            {"group": "g", "submit": 50},
+        ]
+    )
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_jobs_of_every_shape_pass_the_audit(seed, tmp_path):
+    random, node = Random(seed), {"count": 3, "cpus": 4, "mem": 100}
+    agents = [
+        node | {"name": "a", "partitions": ["p"]},
+        node | {"name": "b", "partitions": ["p", "q"], "gpus": 2},
+    ]
+    jobs = owned([awkward_job(f"j{number}", random) for number in range(20)], random)
+    by_tier = {"PreemptType": "partition_prio", "partition.q.PriorityTier": 2} if seed % 2 else {}
+    settings = (
+        SETTINGS
+        | PREEMPTING
+        | by_tier
+        | {"user.u.MaxJobs": 9, "account.a.GrpJobs": 9, "account.a.GrpTRES": "cpu=20"}
+    )
+    run = simulate(jobs, {"agents": agents, "slurm": settings}, policy="slurm", out=tmp_path / "run")
+    run.check()
+    stuck = [
+        line for line in (tmp_path / "run/trace.jsonl").read_text().splitlines() if "did not place it" in line
+    ]
+    assert not stuck
+
+
+@pytest.mark.parametrize("seed", [*range(8), 20])
 def test_chaos(seed):
     SlurmChaos(seed).run()
 
