@@ -121,11 +121,14 @@ class Controller:
     def _set_alarm(self) -> None:
         """One at a time, since an alarm cannot be taken back."""
         view = self.view
-        due_us = min(self._main_us, self._full_main_us, self._backfill_us, self.runner.next_deadline_us)
+        due_us = min(self._main_us, self._full_main_us, self._backfill_us)
         if view.queue.size:
             due_us = min(due_us, self.nodes.next_handover_us)
         if self.preemption:
             due_us = min(due_us, self.preemption.next_us)
+        if view.now_us < self._alarm_us < due_us:
+            due_us = self._alarm_us
+        due_us = self.runner.earlier_deadline_us(due_us)
         if due_us < inf and not view.now_us < self._alarm_us <= due_us:
             self._alarm_us = max(due_us, view.now_us + 1)
             view.wake_at(self._alarm_us)

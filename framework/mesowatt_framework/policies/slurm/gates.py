@@ -54,7 +54,8 @@ class Limits(Gate):
         for entry in view.queue.entries:
             if entry.job.group:
                 self._groups.setdefault(entry.job.group, []).append(entry.job)
-        self._scopes = self._book.scopes(self._groups.values())
+        scopes = self._book.scopes(self._groups.values())
+        self._scopes = {owner: scopes[terms] for owner, terms in self._site.owners.items()}
         self._asked: dict[str, Reason | list[tuple[Counter, float]]] = {}  # by waiting entry
         self._unseen = view.queue.by_arrival[::-1] if self._book.may_refuse else []
         self._running: dict[Entry, int] = {}
@@ -62,7 +63,7 @@ class Limits(Gate):
             view.record_limit(limit)
 
     def scope(self, job: JobSpec) -> Hashable:
-        return self._scopes[self._site.terms(job)]
+        return self._scopes[job.user, job.account, job.qos, job.partitions]
 
     def holds(self, entry: Entry, view: View) -> Reason | None:
         asked = self._asked.get(entry.job.name)

@@ -54,13 +54,14 @@ class Rulebook:
         self._site = site
         self._counters: dict[Hashable, Counter] = {}
         self._rules = {terms: self._find(terms) for terms in dict.fromkeys(site.owners.values())}
+        self._by_owner = {owner: self._rules[terms] for owner, terms in site.owners.items()}
         self.may_refuse = any(
             rules.submissions or any(bound.refuses for bound in rules.bounds)
             for rules in self._rules.values()
         )
 
     def rules(self, job: JobSpec) -> Rules:
-        return self._rules[self._site.terms(job)]
+        return self._by_owner[job.user, job.account, job.qos, job.partitions]
 
     def broken_by(self, job: JobSpec) -> Bound | None:
         """A limit that the job is over by itself. One that refuses it comes first."""

@@ -117,12 +117,14 @@ class Runner:
             (each for each in partitions if not mask & ~self.site.types.members(each.name)), partitions[0]
         )
 
-    @property
-    def next_deadline_us(self) -> float:
+    def earlier_deadline_us(self, time_us: float) -> float:
+        """That time, unless a job must be killed before it."""
         deadlines = self._deadlines
-        while deadlines and not self._still_running(*deadlines[0][1:]):
+        while deadlines and deadlines[0][0] < time_us:
+            if self._still_running(*deadlines[0][1:]):
+                return deadlines[0][0]
             heappop(deadlines)
-        return deadlines[0][0] if deadlines else inf
+        return time_us
 
     def _still_running(self, name: str, attempt: int) -> RunningJob | None:
         job = self.view.running.get(name)
