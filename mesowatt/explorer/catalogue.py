@@ -17,6 +17,7 @@ from mesowatt_core.errors import InputError
 
 MOST_OPEN = 4  # beyond these, the run that was looked at least recently is read again when next wanted
 POLL_S = 0.1
+_AT_ONCE_S = 0.3  # a run that is read in this time is never seen half drawn
 _GRACE_S = 3  # for `mesowatt run --out X & mesowatt view X`
 _RUNS = "runs"
 _FIGURES = ("makespan_s", "mean_wait_s", "energy_j", "peak_watts", "cost")
@@ -110,6 +111,9 @@ class Catalogue:
             raise InputError(f"This server has no run called {name}.")
         run = self.open[name] = self.open.pop(name) if name in self.open else Watched(self._paths[name])
         if name not in self._tasks:
+            deadline = time.monotonic() + _AT_ONCE_S
+            while run.advance() and time.monotonic() < deadline:
+                pass
             self._tasks[name] = asyncio.create_task(_follow(run))
         for old in list(self.open)[:-MOST_OPEN]:
             self._close(old)

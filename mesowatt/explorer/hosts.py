@@ -9,9 +9,9 @@ from mesowatt.explorer.columns import Table
 from mesowatt_core import events
 from mesowatt_core.wide import numbers_in
 
-BANDS = ("asleep", "away", "set aside", "starting", "capped", "absent")
+BANDS = ("asleep", "away", "set aside", "starting", "absent")
 """What can be so of an agent for a while."""
-ASLEEP, AWAY, ASIDE, STARTING, CAPPED, ABSENT = range(len(BANDS))
+ASLEEP, AWAY, ASIDE, STARTING, ABSENT = range(len(BANDS))
 
 
 class Hosts:
@@ -24,6 +24,7 @@ class Hosts:
         self.restarts: list[float] = []
         self.frameworks: dict[str, events.FrameworkRegistered] = {}
         self.framework_states: dict[str, str] = {}
+        self.of_mesos: set[str] = set()  # these keep their queues to themselves, so no wait is known
         self.budgets: dict[str, events.BudgetSet] = {}  # by "" for the cluster, else by ATTRIBUTE=RACK
         self.lines: list[events.AgentRegistered] = []
         self.numbers: dict[str, int] = {}
@@ -44,6 +45,7 @@ class Hosts:
             events.RunWarning: lambda line: self.warnings.append(line.message),
             events.BudgetSet: self._on_budget,
             events.FrameworkRegistered: self._on_framework,
+            events.MesosFramework: lambda line: self.of_mesos.add(line.framework),
             events.FrameworkDisconnected: lambda line: self._set_state(line, "disconnected"),
             events.FrameworkReturned: lambda line: self._set_state(line, "connected"),
             events.FrameworkEnded: lambda line: self._set_state(line, line.reason),
@@ -108,7 +110,6 @@ class Hosts:
 
     def _on_cap(self, line: events.CapApplied) -> None:
         self.caps.pending += (self.numbers[line.host], line.at, line.watts, line.cap)
-        self._set(line.host, CAPPED, line.at, line.cap < 1)
 
     def _on_powers(self, line: events.PowersChanged) -> None:
         rows: list[float] = [0, line.at, line.watts, line.asleep, False] * len(line.energies)

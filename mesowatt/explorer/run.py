@@ -182,13 +182,20 @@ class Watched:
             "end": self.now,
             "tasks_until": self.schedule.now,
             "hosts": len(hosts.lines),
+            "tasks": len(self.work.tasks),
             "frameworks": len(frameworks),
             "racks": [scope for scope in hosts.budgets if scope],
             "restarts": hosts.restarts,
-            "colourings": [name for name, texts in self.work.texts.items() if len(texts) > 1],
+            "groupings": self._groupings(),
             "notes": self._notes(),
             "figures": None if self.loading else self.figures,
         }
+
+    def _groupings(self) -> list[str]:
+        """The fields that tell jobs apart. Where each job is its own kind, that says nothing."""
+        work = self.work
+        named = [name for name, texts in work.texts.items() if len(texts) > 1]
+        return [name for name in named if name != "kind" or len(work.texts[name]) < len(work.jobs)]
 
     def _notes(self) -> list[str]:
         notes = list(self.hosts.warnings[-20:])

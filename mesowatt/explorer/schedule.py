@@ -73,6 +73,8 @@ class Schedule:
         seconds = np.fmax(0, attempts["stop"][lost] - attempts["start"][lost])
         earlier = np.bincount(job, seconds * ~(ran[job] & (attempt[job] == lost)), len(entry))
         wait = np.where(state == WAITING, self.now, start) - work.entries["ready"][entry] - earlier
+        if unknown := [at for name, at in work.texts["framework"].items() if name in self._hosts.of_mesos]:
+            wait[np.isin(work.entries["framework"][entry], unknown)] = np.nan
         return {"state": state, "start": start, "end": end, "wait": wait.round(6)}
 
     @cached_property

@@ -157,6 +157,10 @@ class Server:
             case "why":
                 job = {name: query.text(name) for name in ("job", "framework")}
                 return await self._questions.ask(traces=[str(run.trace)], **job)
+            case "prepare" if len(run.work.jobs):
+                first = jobs.describe(run, 0)
+                job = {name: first[name] for name in ("job", "framework")}
+                return await self._questions.ask(traces=[str(run.trace)], **job)
             case "waits":
                 return await self._questions.ask(traces=[str(run.trace)])
             case "diff":

@@ -15,7 +15,7 @@ FLAGS = (
     "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
     "--disable-component-update --disable-sync --no-proxy-server --hide-scrollbars"
 )
-SHIFT, ESCAPE = "\ue008", "\ue00c"
+ESCAPE = "\ue00c"
 _open = urllib.request.build_opener(urllib.request.ProxyHandler({})).open
 
 

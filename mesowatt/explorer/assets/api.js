@@ -19,10 +19,11 @@ export function trouble(text) {
   Object.assign(byId("trouble"), { textContent: text, hidden: !text });
 }
 
-export async function ask(question, parameters = {}) {
+export async function ask(question, parameters = {}, signal = null) {
   const query = new URLSearchParams(Object.entries(parameters).filter(([, value]) => (value ?? "") !== ""));
   const headers = { Authorization: `Bearer ${given ?? localStorage.getItem("token")}` };
-  const response = await fetch(`api/${question}?${query}`, { headers }).catch(() => null);
+  const response = await fetch(`api/${question}?${query}`, { headers, signal }).catch(() => null);
+  signal?.throwIfAborted();
   if (!response?.ok) {
     trouble(response ? await response.text() : "The server has ended. To go on, run mesowatt view again.");
     throw new Unreachable();

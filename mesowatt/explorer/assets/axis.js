@@ -6,7 +6,6 @@ import { change, state, WHOLE } from "./state.js";
 export const AXIS_HEIGHT = 22;
 export const [TOP, RIGHT] = [6, 12];
 export const gutter = () => (innerWidth < 600 ? 58 : 76);
-export const tickCount = (width) => width / 105;
 
 /** The Side of each run that is shown. */
 export const sides = [];
@@ -23,6 +22,12 @@ export function range() {
   const [start, end] = extent();
   if (state.last > 0) return [Math.max(start, end - state.last), end];
   return state.to === null ? [start, end] : [state.from, state.to];
+}
+
+/** Round times with their labels, for a plot of this width. None is so near its end as to be cut off. */
+export function ticks(clock, width) {
+  const [from, to] = range();
+  return clock.ticks(from, to, width / 85).filter(([t, label]) => ((to - t) / (to - from)) * width + RIGHT > 3.6 * label.length);
 }
 
 /** A view that reaches the end of a run in progress goes on following it. */

@@ -10,7 +10,7 @@ import { change, NO_DETAILS, state } from "./state.js";
 const REASONS = {
   resources: ["No room", "blue"],
   priority: ["Behind other jobs", "amber"],
-  reservation: ["It would have delayed a reserved job", "violet"],
+  reservation: ["It would delay a reserved job", "violet"],
   dependency: ["Earlier jobs had to end first", "muted"],
   limit: ["At a limit", "teal"],
   budget: ["No power left in the budget", "red"],
@@ -26,12 +26,16 @@ const jobLink = (side, job, framework) => link(job, () => side.showJob(job, fram
 const hostLink = (side, host) => link(host, () => side.showHost(host));
 
 let turn = 0;
+let slow = new AbortController(); // browsers keep only six connections, which the charts need too
 
 export async function showDetails() {
   const [mine, pane, side] = [++turn, byId("details"), sides[state.side ?? 0] ?? sides[0]];
   const shown = state.show === "waits" ? waits : state.show === "differences" && sides[1] ? differences : null;
   const show = side && (state.job ? job : state.at !== null ? instant : shown);
   pane.hidden = !show;
+  pane.ariaBusy = Boolean(show);
+  slow.abort();
+  slow = new AbortController();
   const jobs = await Promise.all(sides.map((each) => show === job && lookUp(each)));
   if (mine !== turn) return;
   sides.forEach((each, at) => {
@@ -44,6 +48,7 @@ export async function showDetails() {
   const close = el("button.quiet", { onclick: () => change(NO_DETAILS), ariaLabel: "Close", title: "Close (Esc)" }, "✕");
   const letter = sides.length > 1 && show !== differences && el("span.letter", "AB"[side.index]);
   fill(pane, el("div.heading", el("h2", letter, title), close), body);
+  pane.ariaBusy = false;
 }
 
 /** In a run that is still going, or still being read, the open job may have moved on. */
@@ -64,7 +69,7 @@ function later(question, parameters, render) {
     fill(node, content);
     node.ariaBusy = false;
   };
-  ask(question, parameters).then((answer) => done(render(answer)), (error) => done(note(error.message)));
+  ask(question, parameters, slow.signal).then((answer) => done(render(answer)), (error) => done(note(error.message)));
   return node;
 }
 

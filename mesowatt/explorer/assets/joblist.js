@@ -22,10 +22,13 @@ export class JobList {
     const { side } = this;
     if (!side.facts?.figures) return;
     const [from, to] = state.during ? range() : [];
-    const list = await ask("jobs", { run: side.name, search: state.search, sort: this.#sort, page: state.page, from, to });
+    const [search, sort] = [state.search, this.#sort];
+    const list = await ask("jobs", { run: side.name, search, sort, page: state.page, from, to });
+    if (search !== state.search || sort !== this.#sort) return; // the next answer is on its way
     const shown = JSON.stringify([list, this.#sort, state.job, state.during, state.search]);
     // Rows that are replaced between a press and its release would swallow the click.
-    if (shown === this.shown || this.body.matches(":active")) return;
+    if (this.body.matches(":active")) return void setTimeout(this.refresh, 100);
+    if (shown === this.shown) return;
     this.shown = shown;
     this.during.checked = Boolean(state.during);
     const hosts = list.hosts.map((host) => link(host, () => side.showHost(host)));
@@ -52,7 +55,7 @@ export class JobList {
     const name = (text) => el("span.name", { title: text }, text);
     return [
       column("Job", "job", (job) => link(job, null)),
-      ...Object.keys(texts).filter((key) => side.facts.colourings.includes(key)).map((key) => column(texts[key], key, name, { wide: true })),
+      ...Object.keys(texts).filter((key) => side.facts.groupings.includes(key)).map((key) => column(texts[key], key, name, { wide: true })),
       column("State", "state", badge),
       column("Submitted", "submit", (t) => side.clock.time(t), { wide: true }),
       column("Wait", "wait", format.duration, { number: true }),

@@ -1,6 +1,6 @@
 // A chart of step functions, drawn by uPlot. Where a pixel holds many steps, a band spans their lowest and highest.
 
-import { AXIS_HEIGHT, cursor, gutter, range, RIGHT, sides, Surface, tickCount, TOP } from "./axis.js";
+import { AXIS_HEIGHT, cursor, gutter, range, RIGHT, sides, Surface, ticks, TOP } from "./axis.js";
 import { colour, el, fill, FONT, pairs, showTip, swatch } from "./dom.js";
 import * as format from "./format.js";
 import { Panel } from "./panel.js";
@@ -40,8 +40,8 @@ export class Lines extends Panel {
     this.kind = CHARTS[name];
     this.data = { t: [], series: {} };
     this.surface = new Surface(this);
-    this.empty = el("p.empty", { hidden: true });
-    this.plot.append(this.surface.node, this.empty);
+    this.plot.append(this.surface.node);
+    this.legend.classList.add("values");
   }
 
   get keys() {
@@ -53,17 +53,18 @@ export class Lines extends Panel {
     const [names, width] = [Object.keys(series), this.plot.clientWidth];
     const banded = names.some((name) => series[name].low);
     const unknown = this.name === "power" && !series.draw && this.side.facts?.hosts > 0;
-    Object.assign(this.empty, { hidden: !unknown, textContent: "Some agent's draw is unknown, so the total is too." });
-    const built = JSON.stringify([names, banded, width, colour("ink"), gutter(), this.side.clock]);
+    this.node.classList.toggle("empty", unknown && !names.length);
+    const layers = names.toReversed(); // the first is drawn last, on top
+    const built = JSON.stringify([names, unknown, banded, width, colour("ink"), gutter(), this.side.clock]);
     if (built !== this.#built) {
       this.#built = built;
       this.#chart?.destroy();
-      this.#chart = new uPlot(this.#options(names, banded, width), [[]], this.plot);
+      this.#chart = new uPlot(this.#options(layers, banded, width), [[]], this.plot);
       this.values = Object.fromEntries(names.map((name) => [name, el("b", { dataset: { series: name } })]));
       const key = (name) => el(SERIES[name].dash ? "i.key.dashed" : "i.key", { style: { color: `var(--${SERIES[name].paint})` } });
-      fill(this.legend, names.map((name) => el("span", key(name), SERIES[name].label, this.values[name])));
+      fill(this.legend, names.map((name) => el("span", key(name), SERIES[name].label, this.values[name])), unknown && el("span.unknown", "The draw of one or more hosts is unknown."));
     }
-    const columns = [...names.map((name) => series[name].high), ...(banded ? names.map((name) => series[name].low) : [])];
+    const columns = [...layers.map((name) => series[name].high), ...(banded ? layers.map((name) => series[name].low) : [])];
     this.#chart.batch(() => this.#chart.setData([t, ...columns]));
   }
 
@@ -74,7 +75,7 @@ export class Lines extends Panel {
     const line = (name) => ({ ...common, stroke: paint(name), width: banded ? 1 : 1.5, dash: SERIES[name].dash, fill: banded ? undefined : wash(name) });
     const floor = (name) => ({ ...common, stroke: `${paint(name)}00`, width: 1, fill: wash(name) });
     const axis = { stroke: colour("muted"), font: FONT, grid: { stroke: colour("grid"), width: 1 }, ticks: { show: false } };
-    const ticks = () => this.side.clock.ticks(...range(), tickCount(width - gutter()));
+    const times = () => ticks(this.side.clock, width - gutter() - RIGHT);
     return {
       width,
       height: this.kind.height,
@@ -85,7 +86,7 @@ export class Lines extends Panel {
       series: [{}, ...names.map(line), ...(banded ? names.map(floor) : [])],
       bands: banded ? names.map((name, at) => ({ series: [at + 1, at + 1 + names.length], fill: `${paint(name)}66` })) : [],
       axes: [
-        { ...axis, size: AXIS_HEIGHT, space: 1e-9, splits: () => ticks().map(([t]) => t), values: () => ticks().map(([, label]) => label) },
+        { ...axis, size: AXIS_HEIGHT, space: 1e-9, splits: () => times().map(([t]) => t), values: () => times().map(([, label]) => label) },
         { ...axis, size: gutter(), space: 24, incrs: this.kind.steps, values: (_, splits) => splits.map(this.kind.unit) },
       ],
     };

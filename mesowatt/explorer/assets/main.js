@@ -16,7 +16,7 @@ function draw() {
   sides.forEach((side) => side.draw());
   const [[from, to], [side]] = [range(), sides];
   const zone = side.clock.epoch === null ? "" : " UTC";
-  byId("range").textContent = `${side.time(from)} to ${side.time(to)}${zone} · ${format.duration(to - from)}`;
+  byId("range").textContent = !side.facts?.end ? "" : `${side.time(from)} to ${side.time(to)}${zone} · ${format.duration(to - from)}`;
 }
 
 function refresh() {
@@ -61,7 +61,9 @@ function listen() {
   byId("all-runs").onclick = () => clear();
   byId("differences").onclick = () => change({ ...NO_DETAILS, show: "differences" });
   byId("search").oninput = ({ target }) => change({ search: target.value.trim() || null, page: null }, true);
-  byId("search").onkeydown = ({ key }) => key === "Enter" && sides[0].jobs.node.scrollIntoView({ behavior: "smooth" });
+  byId("search").onkeydown = ({ key }) => {
+    if (key === "Enter") sides[0].jobs.node.scrollIntoView({ behavior: "smooth" });
+  };
   byId("copy").hidden = !navigator.clipboard; // browsers have none for plain HTTP off loopback
   byId("copy").onclick = async ({ target }) => {
     target.textContent = await navigator.clipboard.writeText(location.href).then(() => "Copied", () => "Not allowed");

@@ -8,7 +8,7 @@ const WAIT_COLOURS = ["#b9cfe0", "#f3dc8a", "#f2b25c", "#e8824a", "#c9566b"];
 
 /** How a task may end, other than well, and the colour of its hatching. */
 export const ENDINGS = { lost: "red", failed: "red", dropped: "red", killed: "ink", preempted: "violet" };
-export const BANDS = { asleep: "asleep", away: "away", "set aside": "away", starting: "starting", absent: "absent", capped: "violet" };
+export const BANDS = { asleep: "asleep", away: "away", "set aside": "away", starting: "starting", absent: "absent" };
 export const WAIT_KEYS = WAITS.map(([, label], at) => [label, WAIT_COLOURS[at]]);
 
 export const ofGroup = (number) => PALETTE[number % PALETTE.length];

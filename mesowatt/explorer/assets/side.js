@@ -18,6 +18,7 @@ export class Side {
   chosen = null; // the job whose details are open
   clock = new format.Clock(null);
   #closed = false;
+  #prepared = false;
   #asked = "";
 
   /** `onFrame` is called whenever new charts have come. */
@@ -30,7 +31,7 @@ export class Side {
     this.head = el("section.summary", el("div.title", el("h2", name)));
     this.charts = el("section.card.charts", Object.values(this.panels).map((panel) => panel.node));
     [this.map, this.jobs] = [new AgentMap(this), new JobList(this)];
-    this.node = el("div.side", this.head, this.map.node, this.charts, this.jobs.node);
+    this.node = el("div.side.unbegun", this.head, this.map.node, this.charts, this.jobs.node);
     this.refresh = coalesced(() => this.#load());
   }
 
@@ -42,6 +43,7 @@ export class Side {
         if (!this.facts || (await ask("progress", { run: this.name })).version !== this.facts.version) {
           await this.refresh();
           await Promise.all([this.map.refresh(), this.jobs.refresh()]);
+          this.#prepareReasons();
         }
       } catch (error) {
         if (error instanceof NoAnswer) return fill(this.node, el("p.problem", error.message));
@@ -51,6 +53,14 @@ export class Side {
       const pause = Math.max(busy ? BUSY_POLL_MS : QUIET_POLL_MS, Math.min(1500, 3 * (performance.now() - began)));
       await new Promise((resolve) => setTimeout(resolve, pause));
     }
+  }
+
+  /** So that the first click on a job need not wait, unless that is minutes of work which nobody may want. */
+  #prepareReasons() {
+    const { status, tasks, loading } = this.facts;
+    if (this.#prepared || status !== "ended" || loading || sides.length > 1 || tasks < 2000 || tasks > 300_000) return;
+    this.#prepared = true;
+    ask("prepare", { run: this.name }).catch(() => {}); // a click would meet the same trouble, and show it
   }
 
   close() {
@@ -82,6 +92,7 @@ export class Side {
       this.panels[name].data = data;
     }
     hosts.show(frame.timeline);
+    this.node.classList.toggle("unbegun", ["waiting", "unreadable"].includes(frame.facts.status));
     if (hosts.colouring !== colour || hosts.height !== size.rows) this.refresh(); // these depend on the facts
     else this.node.ariaBusy = false;
     this.#summarise();
@@ -131,7 +142,7 @@ export class Side {
     }
     Object.assign(this.scope, { value: state.scope ?? "", hidden: scopes.length < 2 });
     const status = facts.loading ? `reading ${facts.loading}` : { waiting: "not yet begun", running: facts.live ? "live" : "simulating" }[facts.status];
-    const about = [facts.setup, facts.hosts && format.some(facts.hosts, "host"), facts.hosts && (facts.live ? "real processes" : "simulated")];
+    const about = [facts.setup, facts.hosts && format.some(facts.hosts, "host"), facts.hosts && !facts.live && "simulated"];
     const figures = facts.figures ?? {};
     const count = (name) => figures[name] > 0 && format.number(figures[name]);
     const tiles = [
@@ -139,13 +150,13 @@ export class Side {
       ...["Running", "Waiting", "Failed", "Unplaced"].map((name) => [name, count(name.toLowerCase())]),
       ["Makespan", format.duration(figures.makespan_s)],
       ["Mean wait", format.duration(figures.mean_wait_s)],
-      ["Energy", format.energy(figures.energy_j)],
-      ["Peak power", format.watts(figures.peak_watts)],
+      ["Energy", figures.energy_j >= 0 && format.energy(figures.energy_j)],
+      ["Peak power", figures.peak_watts >= 0 && format.watts(figures.peak_watts)],
     ];
     const letter = sides.length > 1 && el("span.letter", "AB"[this.index]);
     const title = el("div.title", el("h2", letter, el("span.name", this.name), badge(status ?? facts.status)), el("p", about.filter(Boolean).join(" · ")));
     const notes = facts.notes.map((note) => el("p", note));
     const warnings = notes.length > 2 ? el("details.warnings", el("summary", `${notes.length} warnings`), notes) : notes.length > 0 && el("div.warnings", notes);
-    fill(this.head, title, pairs(tiles), facts.problem && el("p.problem", facts.problem), warnings);
+    fill(this.head, title, (facts.hosts > 0 || figures.jobs > 0) && pairs(tiles), facts.problem && el("p.problem", facts.problem), warnings);
   }
 }

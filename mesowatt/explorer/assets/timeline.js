@@ -1,6 +1,6 @@
 // The hosts' timeline, on a canvas: tasks as shapes where the server sends them, else a grid of load.
 
-import { AXIS_HEIGHT, gutter, range, RIGHT, Surface, tickCount, TOP, zoomBy } from "./axis.js";
+import { AXIS_HEIGHT, gutter, range, RIGHT, Surface, ticks, TOP, zoomBy } from "./axis.js";
 import { badge, clamp, colour, el, fill, FONT, pairs, showTip, swatch } from "./dom.js";
 import * as format from "./format.js";
 import * as paints from "./paints.js";
@@ -26,17 +26,16 @@ export class Timeline extends Panel {
 
   get height() {
     const hosts = (state.stop ?? this.side.facts?.hosts ?? 0) - (state.first ?? 0);
-    return clamp(hosts * 32, 130, 320);
+    return clamp(hosts * 40, 130, 320);
   }
 
   get colouring() {
-    const choices = this.side.facts?.colourings ?? [];
-    return state.colour ?? (choices.includes("kind") ? "kind" : "job");
+    return state.colour ?? ["kind", "user"].find((key) => this.side.facts?.groupings.includes(key)) ?? "job";
   }
 
   show(data) {
     this.data = data.grid ? { ...data, grid: paints.decoded(data.grid) } : data;
-    const choices = [...this.side.facts.colourings, "job", "wait"];
+    const choices = [...this.side.facts.groupings, "job", "wait"];
     if (choices.length !== this.choice.length) fill(this.choice, choices.map((value) => el("option", { value }, `Colour by ${value}`)));
     Object.assign(this.choice, { value: this.colouring, hidden: !data.shapes });
     this.everyHost.hidden = state.stop === null;
@@ -61,11 +60,10 @@ export class Timeline extends Panel {
     const pen = this.#pen(this.canvas);
     this.#axes(pen);
     this.#clip(pen);
-    this.#bands(pen, (kind) => kind !== "capped");
+    this.#bands(pen);
     this.#boxes = [];
     if (this.data.grid) this.#grid(pen);
     else this.#shapes(pen);
-    this.#bands(pen, (kind) => kind === "capped");
     pen.fillStyle = colour("red");
     for (const t of this.side.facts.restarts) pen.fillRect(this.x(t), 0, 1, this.height);
     this.#explain();
@@ -81,7 +79,7 @@ export class Timeline extends Panel {
   #axes(pen) {
     const [grid, muted] = [colour("grid"), colour("muted")];
     pen.textAlign = "center";
-    for (const [t, label] of this.side.clock.ticks(...range(), tickCount(this.width + RIGHT))) {
+    for (const [t, label] of ticks(this.side.clock, this.width)) {
       pen.fillStyle = grid;
       pen.fillRect(Math.round(this.x(t)), 0, 1, this.height);
       pen.fillStyle = muted;
@@ -101,15 +99,13 @@ export class Timeline extends Panel {
     }
   }
 
-  #bands(pen, wanted) {
+  #bands(pen) {
     const { bands } = this.data;
     const paint = bands?.kinds.map((kind) => colour(paints.BANDS[kind]));
     bands?.host.forEach((host, at) => {
-      const kind = bands.kinds[bands.kind[at]];
-      if (!wanted(kind)) return;
       const [left, right] = [this.x(bands.start[at]), this.x(bands.end[at])];
       pen.fillStyle = paint[bands.kind[at]];
-      pen.fillRect(left, this.y(host), right - left, kind === "capped" ? Math.min(2, this.rowHeight / 4) : this.rowHeight);
+      pen.fillRect(left, this.y(host), right - left, this.rowHeight);
     });
   }
 
@@ -123,12 +119,15 @@ export class Timeline extends Panel {
     const [now, muted, byWait] = [this.side.facts.tasks_until, colour("muted"), this.colouring === "wait"];
     const endings = Object.entries(paints.ENDINGS);
     const marks = Object.fromEntries(endings.map(([name, paint]) => [name, [paints.hatching(pen, paint), colour(paint)]]));
+    const margin = this.rowHeight > 14 ? this.rowHeight / 20 : 0; // which sets hosts apart
+    const within = (host, level) => this.y(host) + margin + (level - host) * (this.rowHeight - 2 * margin);
     pen.textAlign = "left";
     shapes.job.forEach((job, at) => {
       const end = shapes.end[at] ?? now;
       const [launched, left, right] = [shapes.launched[at], shapes.start[at] ?? end, end].map(this.x);
-      const tall = this.y(bottom[at]) - this.y(top[at]);
-      const [y, height] = [this.y(top[at]), tall > 2.5 ? tall - 0.6 : tall];
+      const y = within(Math.floor(top[at]), top[at]);
+      const tall = within(Math.ceil(bottom[at]) - 1, bottom[at]) - y;
+      const height = tall > 2.5 ? tall - 0.6 : tall;
       const width = Math.max(0.7, right - left - (right - left > 3 ? 0.6 : 0));
       this.#boxes.push({ x: Math.min(launched, left), y, right: left + width, height });
       pen.globalAlpha = jobs.found && !jobs.found[job] ? 0.13 : 1;
@@ -187,11 +186,15 @@ export class Timeline extends Panel {
     this.#clip(pen);
     if (chosen?.wait > 0) {
       const [left, right] = [this.x(chosen.submit), this.x(chosen.start ?? this.side.facts.tasks_until)];
-      pen.fillStyle = `${colour("amber")}22`;
+      pen.fillStyle = `${colour("ink")}1c`;
       pen.fillRect(left, 0, right - left, this.height);
-      pen.fillStyle = colour("amber");
-      pen.fillRect(left, 0, 1.5, this.height);
-      pen.fillRect(left, 0, right - left, 3);
+      pen.fillStyle = colour("ink");
+      pen.fillRect(left, 0, 1, this.height);
+      const x = Math.max(0, left);
+      const labelled = right - x > pen.measureText("its wait").width + 8;
+      pen.fillRect(left, 0, right - left, labelled ? 14 : 3);
+      pen.fillStyle = colour("card");
+      if (labelled) pen.fillText("its wait", x + 4, 7.5);
     }
     const named = chosen && jobs?.name.findIndex((name, at) => name === chosen.job && jobs.framework[at] === chosen.framework);
     pen.strokeStyle = colour("ink");
