@@ -47,6 +47,9 @@ class Options:
         None, "The facility's draw over the cluster's: a CSV series or a number.", "FILE|X"
     )
     pue_column: str | None = option(None, "The column of that file to use.", "NAME")
+    measured: str | None = option(None, "The real cluster's draw, for the report: CSV or Parquet.", "FILE")
+    measured_column: str | None = option(None, "The column of that file to use.", "NAME")
+    measured_window: str | None = option(None, "Compare with it in these seconds only.", "FROM:TO")
     start_time: str | None = option(None, "The date of the run's second 0, for those series.", "DATE")
     forecast_error: float = option(0.0, "A policy sees their later values off by this share (SD).", "X")
     timezone: str | None = option(

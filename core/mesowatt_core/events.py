@@ -76,6 +76,14 @@ class BudgetSet(Event, tag="budget"):
     message: str = ""  # the column that was used, and how its times line up with the run's
 
 
+class MeasuredPower(Event, tag="measured_power"):
+    """What the real cluster drew, to compare with: `watts[i]` from `times[i]` to the next. 0 is a gap."""
+
+    times: tuple[float, ...]
+    watts: tuple[float, ...]
+    message: str = ""  # the column that was used, and how its times line up with the run's
+
+
 class SavingsPlan(Event, tag="savings_plan"):
     family: str  # "*" is the cross-family plan
     price_per_hour: float

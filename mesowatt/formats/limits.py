@@ -5,6 +5,7 @@ NESTING = 64  # of lists and tables, of Batsim profiles, and of files that inclu
 LINES = 10_000_000  # of a log or table
 ENTRIES = 10_000_000  # of a JSON workload
 FRAGMENTS = 50_000_000  # of an OpenDC workload
+READINGS = 1_000_000  # of a measured draw, which is one line of a trace
 JOBS = 10**12  # an entry keeps its instances as a count, so they cost nothing until they run
 JOBS_WITHOUT_UNTIL = 100_000_000
 UNITS = 10_000_000

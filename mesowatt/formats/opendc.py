@@ -30,34 +30,34 @@ _FRAGMENT = ("id", "duration", "cpu_usage")
 _MS_US = 1000
 _MOST_MS = limits.SECONDS * 1000
 _EARLIEST_DATE_MS = 10**11  # in 1973; smaller times count from the start of the trace
-_SETTINGS: dict[str, Any] = {"threads": 1, "autoinstall_known_extensions": False, "temp_directory": ""}
+SETTINGS: dict[str, Any] = {"threads": 1, "autoinstall_known_extensions": False, "temp_directory": ""}
 
 
 def read_workload(source: Source) -> Workload:
     fragments, topology = source.path.with_name("fragments.parquet"), source.path.with_name("topology.json")
     sources, notes = [source.path], []
-    with duckdb.connect(config=_SETTINGS) as database:
-        with _reading(source.path):
+    with duckdb.connect(config=SETTINGS) as database:
+        with reading(source.path):
             tasks = _read_tasks(database, source.path)
             first_ms = min((task["submission_time"] or 0) for task in tasks)
             jobs = _jobs(tasks, first_ms)
         if fragments.exists():
             sources.append(fragments)
-            with _reading(fragments):
+            with reading(fragments):
                 notes += _add_phases(database, fragments, jobs, [task["cpu_capacity"] for task in tasks])
     if unmeasured := sum(bool(job.duration_us and not job.phases) for job in jobs):
         notes.append(f"tasks with no fragments, which use their CPUs in full: {unmeasured:,}")
     return Workload(
         jobs=tuple(jobs),
         cluster=read_cluster(Source(topology), "opendc-topology") if topology.exists() else None,
-        epoch_s=_epoch_s(first_ms, source),
+        epoch_s=epoch_of(first_ms, source),
         sources=tuple(map(str, sources)),
         notes=tuple(notes),
     )
 
 
 @contextmanager
-def _reading(path: Path) -> Iterator[None]:
+def reading(path: Path) -> Iterator[None]:
     try:
         with v.in_file(path):
             yield
@@ -65,13 +65,15 @@ def _reading(path: Path) -> Iterator[None]:
         raise InputError(f"{path}: not OpenDC's Parquet: {str(error).splitlines()[0][:200]}") from None
 
 
-def _epoch_s(first_ms: int, source: Source) -> float | None:
+def epoch_of(first_ms: int, source: Source) -> float | None:
     if first_ms < _EARLIEST_DATE_MS:
         return None
     return datetime.fromtimestamp(first_ms / 1000, UTC).replace(tzinfo=source.zone).timestamp()
 
 
-def _open(database: Database, path: Path, view: str, required: tuple[str, ...], most: int) -> dict[str, str]:
+def open_view(
+    database: Database, path: Path, view: str, required: tuple[str, ...], most: int
+) -> dict[str, str]:
     """Makes a view of the file, and returns the type of each column."""
     pattern = re.sub(r"[*?\[]", r"[\g<0>]", str(path.absolute()))  # DuckDB takes a name for a glob
     table = database.read_parquet(pattern, file_row_number=True, hive_partitioning=False)
@@ -84,7 +86,7 @@ def _open(database: Database, path: Path, view: str, required: tuple[str, ...], 
     return types
 
 
-def _as_ms(column: str, kind: str) -> str:
+def as_ms(column: str, kind: str) -> str:
     if kind.startswith(("TIMESTAMP", "DATE")):
         return f"epoch_ms({column})"
     if kind == "VARCHAR":
@@ -97,9 +99,9 @@ def _unread(column: str) -> str:
 
 
 def _read_tasks(database: Database, path: Path) -> list[dict[str, Any]]:
-    types = _open(database, path, "tasks", _TASK, limits.ENTRIES)
+    types = open_view(database, path, "tasks", _TASK, limits.ENTRIES)
     casts = {
-        **{column: _as_ms(column, types.get(column, "")) for column in ("submission_time", "deadline")},
+        **{column: as_ms(column, types.get(column, "")) for column in ("submission_time", "deadline")},
         **{column: f"{column}::VARCHAR" for column in ("id", "name", "nature", "deferrable")},
         **{column: f"{column}::VARCHAR[]" for column in ("parents", "children")},
     }
@@ -150,7 +152,7 @@ def _read_ms(value: Any) -> float:
 
 def _add_phases(database: Database, path: Path, jobs: list[JobSpec], capacities: list[float]) -> list[str]:
     """Gives the jobs their phases, and returns notes."""
-    _open(database, path, "fragments", _FRAGMENT, limits.FRAGMENTS)
+    open_view(database, path, "fragments", _FRAGMENT, limits.FRAGMENTS)
     sound = f"duration::DOUBLE BETWEEN 0 AND {_MOST_MS} AND cpu_usage::DOUBLE BETWEEN 0 AND {limits.AMOUNT}"
     unsound = f"SELECT file_row_number FROM fragments WHERE ({sound}) IS NOT TRUE LIMIT 1"
     if bad := database.execute(unsound).fetchall():

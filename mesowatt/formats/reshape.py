@@ -121,7 +121,7 @@ def _unclipped(jobs: Sequence[JobSpec], known: set[str], source: str) -> list[Jo
 
 
 def _in_window(jobs: Sequence[JobSpec], window: str) -> tuple[list[JobSpec], tuple[Place, Place]]:
-    start, end = _bounds("--window", window, "FROM:TO in seconds, such as 0:86400")
+    start, end = bounds("--window", window, "FROM:TO in seconds, such as 0:86400")
     start_us, end_us = micros(start or 0), math.inf if end is None else micros(end)
     kept = [job for job in jobs if start_us <= job.submit_us < end_us]
     if not kept:
@@ -135,7 +135,7 @@ def _in_window(jobs: Sequence[JobSpec], window: str) -> tuple[list[JobSpec], tup
 def _by_position(jobs: Sequence[JobSpec], span: str) -> tuple[list[JobSpec], JobSpec | None, JobSpec | None]:
     """The jobs, and the first and last of them where the range leaves others out on that side."""
     form = "FIRST:LAST, counted from 1, such as 1:1000"
-    first, last = _bounds("--jobs", span, form)
+    first, last = bounds("--jobs", span, form)
     if any(bound is not None and (bound < 1 or bound % 1) for bound in (first, last)):
         raise InputError(f"--jobs {span}: write it as {form}")
     by_arrival = sorted(range(len(jobs)), key=lambda index: jobs[index].submit_us)
@@ -163,7 +163,7 @@ def _dropped_within(workload: Workload, low: Place, high: Place) -> Workload:
     return replace(workload, dropped=dropped, skipped=summed(dropped))
 
 
-def _bounds(option: str, span: str, form: str) -> tuple[float | None, float | None]:
+def bounds(option: str, span: str, form: str) -> tuple[float | None, float | None]:
     """Both ends of A:B. Either may be left out."""
     try:
         low, high = (float(part) if part.strip() else None for part in span.split(":"))

@@ -25,12 +25,12 @@ _UNITS = {"w": 1.0, "watts": 1.0, "kw": 1e3, "kilowatts": 1e3, "mw": 1e6, "megaw
 _UNIT = re.compile(r"(?<![a-z\d])(k ?w|m ?w|w|(?:kilo|mega)?watts)(?![a-z\d])")
 
 
-def _watts_in(series: Series, column: str) -> float:
+def watts_in(series: Series, column: str, what: str = "a budget") -> float:
     """By the unit in the column's title, or in a column of units."""
     titles = [title for title in series.others if re.search(r"\b(units?|uom)$", words(title))]
     texts = [column, *{row.text(title) for row in series.rows() for title in titles}]
     if any(re.search(r"[km]?wh\b|%|percent|\bk?va\b|\bgw\b", words(text)) or "mW" in text for text in texts):
-        raise series.source.error(f"a budget is in W, kW or MW, and {column!r} is not")
+        raise series.source.error(f"{what} is in W, kW or MW, and {column!r} is not")
     units = {_UNITS[unit.replace(" ", "")] for text in texts for unit in _UNIT.findall(words(text))}
     if len(units) > 1:
         raise series.source.error("it states several units; keep one, in the column's title")
@@ -45,7 +45,7 @@ _BUDGET = Quantity(
     (r"budget|limit|\bcap\b|cluster|total", r"power|watts|\b[km]? ?w\b"),
     (),
     "price|cost|intensity",
-    _watts_in,
+    watts_in,
 )
 
 
