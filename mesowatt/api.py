@@ -48,6 +48,9 @@ class Keywords(TypedDict, total=False):
     price_unit: str | None
     pue: Path | str | float | None
     pue_column: str | None
+    measured: Path | str | None
+    measured_column: str | None
+    measured_window: str | None
     start_time: str | None
     forecast_error: float
     timezone: str | None
@@ -108,7 +111,7 @@ def options_from(given: Mapping[str, Any]) -> Options:
             raise InputError(f"unknown option {name!r}; {suggestion(name, fields)}")
         if fields[name].default == ():
             values[name] = tuple(map(str, [value] if isinstance(value, str | Path) else value))
-        elif name in ("carbon", "electricity_price", "pue") and value is not None:
+        elif name in ("carbon", "electricity_price", "pue", "measured") and value is not None:
             values[name] = str(value)
     return Options(**values)
 

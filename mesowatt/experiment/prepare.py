@@ -176,6 +176,12 @@ def master_config(
         from mesowatt.formats.tariffs import load_tariffs
 
         preamble += load_tariffs(options, epoch_s)
+    if options.measured is not None:
+        from mesowatt.formats.measured import load_measured
+
+        preamble.append(load_measured(options, epoch_s))
+    elif (options.measured_column, options.measured_window) != (None, None):
+        raise InputError("--measured-column and --measured-window need a file in --measured")
     if cluster.elastic:
         preamble += [SavingsPlan(0.0, *commitment) for commitment in cluster.elastic.commitments.items()]
     config = MasterConfig(
@@ -202,6 +208,7 @@ def master_config(
 def tariff_inputs(options: Options) -> dict[str, str]:
     """The role of each series that is a file and not a number, by path."""
     series = {options.carbon: "carbon", options.electricity_price: "electricity price", options.pue: "PUE"}
+    series[options.measured] = "measured draw"
     if budget := budget_of(options):
         series |= {budget.watts: "budget", budget.racks: "racks' budgets"}
     return {path: role for path, role in series.items() if path and Path(path).is_file()}
@@ -319,7 +326,7 @@ def _power_notes(plans: list[FrameworkPlan], cluster: Cluster, options: Options)
 def _tariff_notes(options: Options) -> list[str]:
     if (options.carbon, options.electricity_price, options.pue) != (None, None, None):
         return []
-    if {"budget", "racks' budgets"} & set(tariff_inputs(options).values()):
+    if {"budget", "racks' budgets", "measured draw"} & set(tariff_inputs(options).values()):
         options = dataclasses.replace(options, start_time=None)
     return [
         f"--{name.replace('_', '-')} changes nothing without "

@@ -15,12 +15,13 @@ from mesowatt_core.units import micros
 from mesowatt_master.config import MasterConfig
 
 FASTEST = 1e6
-EMULATED_ONLY = "--insecure is for emulated agents only: --executor process and --power-meter rapl need TLS"
+EMULATED_ONLY = "--insecure is for emulated agents only: --executor process and --power-meter need TLS"
 
 # How the options of a run are divided between components that are started by hand.
 _MASTER_ALONE = {"until", "allocation_interval", "offer_timeout", "unreachable_after"}
 _MASTER_ALONE |= {"carbon", "carbon_column", "electricity_price", "price_column", "start_time"}
 _MASTER_ALONE |= {"carbon_unit", "price_unit", "pue", "pue_column"}
+_MASTER_ALONE |= {"measured", "measured_column", "measured_window"}
 _BOTH = {"capper", "seed", "set", "timezone", "log_level"}
 NOT_FOR_MASTER = {field.name for field in fields(Options)} - _MASTER_ALONE - _BOTH
 NOT_FOR_FRAMEWORK = _MASTER_ALONE | {"fault", "trace"}
@@ -77,7 +78,7 @@ class LiveOptions(TelemetryOptions, HostOptions, ServerOptions):
         HostOptions.__post_init__(self)
         ServerOptions.__post_init__(self)
         if self.speed != 1 and self.is_real:
-            raise InputError("--speed: must be 1 with --executor process or --power-meter rapl")
+            raise InputError("--speed: must be 1 with --executor process or --power-meter")
         if self.sleep_command and self.executor != "process":
             raise InputError("--sleep-command needs --executor process: emulated agents sleep without one")
         if self.insecure and self.is_real:

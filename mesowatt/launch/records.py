@@ -14,7 +14,7 @@ from mesowatt.launch.terms import Terms
 from mesowatt.options import Options
 from mesowatt.run_files import RECORD
 from mesowatt_core.errors import InputError
-from mesowatt_core.events import Event, FrameworkRegistered, RunStarted, TargetClass, Tariff
+from mesowatt_core.events import Event, FrameworkRegistered, MeasuredPower, RunStarted, TargetClass, Tariff
 from mesowatt_core.messages.scheduler import Subscribe
 from mesowatt_master.config import MasterConfig
 
@@ -110,6 +110,12 @@ class RecordReaper:
             )
             set_budgets(config, budget, options, record.epoch_s, config.listed_agents)
         config.preamble = (*tariffs, *(line for line in config.preamble if not isinstance(line, Tariff)))
+        if options.measured:
+            from mesowatt.formats.measured import load_measured
+
+            copy = copies.get(str(Path(options.measured)), options.measured)
+            measured = load_measured(dataclasses.replace(options, measured=copy), record.epoch_s)
+            config.preamble = tuple(measured if isinstance(e, MeasuredPower) else e for e in config.preamble)
         return True
 
     def _file(self, name: str, record: Record) -> None:

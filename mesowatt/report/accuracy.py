@@ -1,7 +1,8 @@
-"""How far a simulated run is from a real run of the same workload."""
+"""How far a simulated run is from a real run of the same workload, or from a measured draw."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from mesowatt.analysis.measured import Errors
 from mesowatt.report.metrics import METRICS, SECONDS, Units, titled, unit_for
 from mesowatt.report.profile import Profile
 from mesowatt.report.tables import Cell, Estimate, Result, Table, decimals_for, percent
@@ -22,6 +23,18 @@ def error_tables(results: Sequence[Result], profiles: Mapping[str, Profile]) -> 
             caption = " ".join([f"Simulated: {model.label}. Real: {real.label}.", *_caveats(profile, other)])
             rows = [*_total_rows(real, model), *_kind_rows(profile, other)]
             yield Table(f"error-{number}", caption, ["Figure", "Real", "Simulated", "Error"], rows)
+    for result, profile in shown:
+        if profile.measured:
+            number += 1
+            rows = list(_draw_rows(profile.measured.errors)) if profile.measured.errors else []
+            caption = f"Predicted: {result.label}. {profile.measured.about}"
+            yield Table(f"error-{number}", caption, ["Figure", "Measured", "Predicted", "Error"], rows)
+
+
+def _draw_rows(errors: Errors) -> Iterator[list[Cell]]:
+    yield [Cell(text) for text in ("Mean absolute error of the draw", "", "", f"{100 * errors.mean:.1f}%")]
+    for key, values in (("energy_j", errors.energy_j), ("peak_watts", errors.peak_watts)):
+        yield _row(METRICS[key].title, METRICS[key].units, *values)
 
 
 def _jobs(profile: Profile) -> dict[str, int]:

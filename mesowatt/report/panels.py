@@ -187,7 +187,7 @@ class Panels:
             return None
         top = self._top(label, "watts", lambda each: each.power) * (1.08 if profile.switches else 1)
         title, unit = f"Power, {profile.summary['power']}", unit_for(WATTS, [top])
-        colours = {"draw": self._colours[label]} | _LIMITS
+        colours = {"draw": self._colours[label], "measured": vega.INK} | _LIMITS
         lines = self._lines(label, profile.power, _Level("watts", title, unit, top), colours)
         ends = [*(row["t_s"] for row in profile.switches[1:]), profile.end]
         strip = [

@@ -6,6 +6,7 @@ from typing import Any
 
 from mesowatt.analysis.run import Run
 from mesowatt.report import schedule
+from mesowatt.report.measured import Comparison, compare_with_measured
 from mesowatt.report.schedule import Schedule
 from mesowatt.report.series import Row, steps, thinned
 from mesowatt_core.errors import InputError
@@ -80,6 +81,7 @@ class Profile:
     packing: list[Row]
     instances: list[Row]
     spending: list[Row]
+    measured: Comparison | None
 
 
 def profile_of(run: Run, most_bars: int) -> Profile:
@@ -88,6 +90,7 @@ def profile_of(run: Run, most_bars: int) -> Profile:
     (filled,) = run.query("SELECT fill FROM run_started LIMIT 1")
     pools = {"on_demand_instances": "on demand", "spot_instances": "spot"}
     spent = "SELECT t AS t_s, cost FROM spending"
+    measured = compare_with_measured(run, span["start"], span["end"])
     return Profile(
         summary=summary,
         warnings=run.warnings,
@@ -98,7 +101,8 @@ def profile_of(run: Run, most_bars: int) -> Profile:
         kinds=run.query(_KINDS),
         hosts=schedule.by_host(run, span["start"], span["end"], most_bars),
         cores=schedule.by_core(run, most_bars),
-        power=_power(run, span),
+        power=_power(run, span) + (measured.rows if measured else []),
+        measured=measured,
         switches=thinned(run, _SWITCHES, "t_s"),
         allocation=steps(run, "FROM allocation", "ratio", _RATIOS),
         queue=steps(run, "FROM queue", "count", {"waiting": "waiting", "running": "running"}),

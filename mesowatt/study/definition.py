@@ -15,7 +15,7 @@ StudyLike = Path | str | Mapping[str, Any]
 
 _STUDY_KEYS = ("scenarios", "baseline", "rank_by", "pool", "search")
 _FILES = (
-    *("workload", "cluster", "plugin", "carbon", "electricity_price", "pue", "powercap_root"),
+    *("workload", "cluster", "plugin", "carbon", "electricity_price", "pue", "measured", "powercap_root"),
     *("broker_password_file", "broker_ca", "broker_cert", "broker_key"),
 )
 

@@ -16,7 +16,7 @@ from mesowatt_protos.streams import AGENTS
 
 if TYPE_CHECKING:
     from mesowatt_agents.executors.process import ProcessExecutor
-    from mesowatt_agents.meters.rapl import RaplMeter
+    from mesowatt_agents.meters import Meter
 
 METER_INTERVAL_S = 1.0
 
@@ -34,7 +34,7 @@ class AgentDriver:
         log: Log,
         *,
         executor: "ProcessExecutor | None" = None,
-        meter: "RaplMeter | None" = None,
+        meter: "Meter | None" = None,
         on_second: Callable[[int, list[Sample]], float] | None = None,
     ) -> None:
         self._group = group
