@@ -70,7 +70,8 @@ class Shedding:
         return False
 
     def _least(self, agent: AgentRecord) -> int:
-        if self._master.power.sleep.get(agent) in (FALLING, ASLEEP):
+        state = self._master.power.sleep.get(agent)
+        if state is ASLEEP or (state is FALLING and agent.presence is CONNECTED):
             return agent.spec.sleep_watts
         load = Load()
         for attempt in _running_on(agent):

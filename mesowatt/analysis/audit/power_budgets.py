@@ -76,24 +76,26 @@ class BudgetAudit:
             (t for host, t in self._back.items() if budget.rack in self._racks_of.get(host, ())), default=0
         )
         draw = least = line = 0
-        over_since = None
+        over_since, deepest = None, 0
         for at, until in pairwise([*sorted({*changes, *(t for t in budget.times if t <= end)}), inf]):
             more, more_least, line = changes.get(at, (0, 0, line))
             draw, least = draw + more, least + more_least
             step = max(0, bisect_right(budget.times, at) - 1)
             if draw <= levels[step]:
-                over_since = None
+                over_since, deepest = None, 0
                 continue
+            # Tasks may end while nobody can cut the caps further, and leave their watts to the rest.
+            deepest = max(deepest, least)
             over_since = at if over_since is None else over_since
             allowed_until = over_since
             if falls and falls[0] <= at:
                 fall = falls[bisect_right(falls, at) - 1]
-                waited_for = max(fall, back) if draw <= least else fall
+                waited_for = max(fall, back) if draw <= deepest else fall
                 allowed_until = max(over_since, waited_for + budget.within)
                 if until > end and max(at, end) <= allowed_until and allowed_until > over_since:
                     break  # the run ended first
                 # While an earlier, higher budget was being kept, it still is.
-                if draw > least and draw > self._highest(budget, befores, at) and fall < at:
+                if draw > deepest and draw > self._highest(budget, befores, at) and fall < at:
                     allowed_until = over_since
             if until - allowed_until > self._slack:
                 whose = f"{budget.attribute} {budget.rack}" if budget.rack else "the cluster"
