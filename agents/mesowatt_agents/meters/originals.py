@@ -4,7 +4,6 @@ The agent restores them itself. If it is killed, a process that waits on its pip
 agent does, from a file that is written before each change. Whoever changes or restores holds one lock.
 """
 
-import hashlib
 import os
 import subprocess
 import sys
@@ -21,13 +20,8 @@ from mesowatt_agents.meters.powercap import (
     read_number,
     write_number,
 )
+from mesowatt_agents.meters.records import LOCK_WAIT_S, read_record, record_for, start_restorer, write_record
 from mesowatt_core.errors import MesowattError
-
-LOCK_WAIT_S = 3.0  # enough for the restorer of an agent that has just died
-BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
-
-# Runs its arguments when its input ends: even SIGKILL closes a pipe.
-_ON_DEATH = 'trap "" HUP INT TERM; read -r done || exec "$@"'
 
 
 class _Change(msgspec.Struct):
@@ -44,7 +38,7 @@ class Originals:
         packages, _ = find_zones(root)
         self._controls = list(filter(None, map(find_controls, packages)))
         self._lock_file = packages[0] / "energy_uj"  # the one file that other users cannot open
-        self._record = record or _record_for(self._root)
+        self._record = record or record_for("rapl", bytes(self._root))
         self._changes: dict[Path, _Change] = {}
         self._lock: int | None = None
         self._restorer: subprocess.Popen[bytes] | None = None
@@ -68,18 +62,7 @@ class Originals:
             time.sleep(0.02)
         assert self._lock is not None
         self.restore_recorded()
-        restore = [sys.executable, "-m", __name__, str(self._root), str(self._record)]
-        self._restorer = subprocess.Popen(
-            ["/bin/sh", "-c", _ON_DEATH, "mesowatt-restore-limits", *restore],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            cwd="/",
-            env={"PYTHONPATH": os.pathsep.join(filter(os.path.isabs, sys.path))}
-            | {name: os.environ[name] for name in ("LD_LIBRARY_PATH",) if name in os.environ},
-            pass_fds=[self._lock],
-            start_new_session=True,
-        )
+        self._restorer = start_restorer(__name__, [str(self._root), str(self._record)], [self._lock])
 
     def release(self) -> None:
         try:
@@ -134,38 +117,20 @@ class Originals:
 
     def restore_recorded(self) -> None:
         """The caller holds the lock. Of the files that the record names, only RAPL's own are written."""
-        try:
-            with open(os.open(self._record, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as record:
-                status = os.fstat(record.fileno())
-                if status.st_uid != os.geteuid() or status.st_mode & 0o022:
-                    raise PermissionError("another user could have written it")
-                saved = msgspec.json.decode(record.read(), type=dict[str, _Change])
-        except FileNotFoundError:
+        saved = read_record(self._record, dict[str, _Change], f"in {self._root}")
+        if saved is None:
             return
-        except (OSError, msgspec.DecodeError) as error:
-            raise MesowattError(
-                f"{self._record}: cannot restore power limits from it ({error}). "
-                f"Check the limits in {self._root}, then delete the file."
-            ) from None
         files = (file for controls in self._controls for file in controls.files)
         self._changes = {file: saved[_key(file)] for file in files if _key(file) in saved}
         self.restore()
         self._record.unlink(missing_ok=True)
 
     def _save(self) -> None:
-        draft = self._record.with_suffix(".new")
         try:
-            draft.parent.mkdir(0o700, parents=True, exist_ok=True)
-            draft.unlink(missing_ok=True)
-            with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as out:
-                out.write(msgspec.json.encode({_key(file): each for file, each in self._changes.items()}))
-            draft.replace(self._record)
-        except OSError as error:
+            write_record(self._record, {_key(file): each for file, each in self._changes.items()})
+        except MesowattError:
             self._changes = {f: each for f, each in self._changes.items() if read_number(f) != each.original}
-            raise MesowattError(
-                f"{draft.parent}: cannot save the machine's power limits there ({error.strerror}). "
-                "Set XDG_STATE_HOME to a folder that the agent may write."
-            ) from None
+            raise
 
     def _try_lock(self) -> bool:
         import fcntl
@@ -186,13 +151,6 @@ class Originals:
 
 def _key(file: Path) -> str:
     return f"{file.parent.name}/{file.name}"
-
-
-def _record_for(root: Path) -> Path:
-    """Named by the boot, since a reboot resets the limits and hosts may share a home folder."""
-    boot = BOOT_ID.read_bytes() if BOOT_ID.exists() else b""
-    folder = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state").absolute()
-    return folder / "mesowatt" / f"rapl-{hashlib.sha256(boot + bytes(root)).hexdigest()[:16]}.json"
 
 
 if __name__ == "__main__":

@@ -53,7 +53,10 @@ class RaplMeter:
         if now - self._read_at < SHORTEST_INTERVAL_S:
             return []
         self._read_at = now
-        return [MeterReading(self.agent.name, sum(each.total_uj() for each in self._counters) / 1e6)]
+        return [MeterReading(self.agent.name, self.joules())]
+
+    def joules(self) -> float:
+        return sum(each.total_uj() for each in self._counters) / 1e6
 
     def set_caps(self, caps: SetCaps) -> list[CapsInForce]:
         """A cap of the agent's whole peak is none: the owner's limits return, be they higher or lower."""
@@ -65,7 +68,7 @@ class RaplMeter:
             self._originals.restore()
         else:
             self._apply(self._cap_mw)
-        return self._tell(self._in_force_mw())
+        return self._tell(self.in_force_mw())
 
     def check_caps(self) -> list[CapsInForce]:
         """News of limits that others have set. A cap is set again over a higher one."""
@@ -73,7 +76,7 @@ class RaplMeter:
             return []
         if self._cap_mw is not None and self._originals.adopt_changes():
             self._apply(self._cap_mw)
-        watts = self._in_force_mw()
+        watts = self.in_force_mw()
         unremarkable = self._told_mw is None and watts >= self.agent.peak_watts
         return [] if unremarkable or watts == self._told_mw else self._tell(watts)
 
@@ -112,7 +115,7 @@ class RaplMeter:
     def _share_uw(self, controls: Controls, watts_mw: int) -> int:
         return watts_mw * 1000 * controls.rated_uw // self._rated_uw
 
-    def _in_force_mw(self) -> int:
+    def in_force_mw(self) -> int:
         """Read back, since the kernel rounds. A package with no limit counts as its part of the peak."""
         if self._uncappable:
             return self.agent.peak_watts

@@ -293,7 +293,7 @@ def test_nothing_is_restored_from_another_boot_or_tree(root, tmp_path, monkeypat
     put(other, **{LONG: 50_000_000})
     meter_of(other)
     (tmp_path / "boot").write_text("another boot")
-    monkeypatch.setattr(originals, "BOOT_ID", tmp_path / "boot")
+    monkeypatch.setattr("mesowatt_agents.meters.records.BOOT_ID", tmp_path / "boot")
     meter_of(root)
 
     assert get(root, LONG) == get(other, LONG) == [50_000_000]
