@@ -101,7 +101,7 @@ class Power:
         hosts, limits = self._hosts, {}
         if budget := hosts.budgets.get(scope):
             limits["budget"] = steps_of(budget.times, budget.values)
-        elif not scope and hosts.started and hosts.started.budget_watts is not None:
+        elif not (scope or hosts.budgets) and hosts.started and hosts.started.budget_watts is not None:
             limits["budget"] = steps_of([0], [hosts.started.budget_watts])
         for framework in hosts.frameworks.values():
             if not scope and "extrema" in framework.capper.lower():

@@ -97,23 +97,24 @@ class Watched:
             self.hosts.feed(lines)
             self.now = max(self.now, first.t)
             self._changed("power", "schedule")
-            if self.loading == "power":
+        if self.loading == "power":
+            if first.behind:
                 return True
-        elif self.loading == "power":
             self.loading = "tasks"
-        if (later := second.read(first.offset)) is not None:
-            self.work.feed(later)
+        if (lines := second.read(first.offset)) is not None:
+            self.work.feed(lines)
             self._changed("schedule")
+        if second.offset < first.offset:
             return True
         if self.loading:
             self.loading = ""
             self._changed("schedule")
         self._follow_clock()
-        if (last := third.read(first.offset)) is not None:
-            self.offers.feed(last)
+        if (lines := third.read(first.offset)) is not None:
+            self.offers.feed(lines)
             if third.offset == first.offset:
                 self._changed()
-        return lines is not None or last is not None
+        return first.behind or third.offset < first.offset
 
     def _open(self) -> bool:
         if self.problem and self._failed_on == self._stamp():

@@ -60,6 +60,7 @@ class Tail:
         self.path = path
         self.offset = 0  # of the next line, counted as if the trace were plain
         self.t = 0.0  # of the last line
+        self.behind = False  # the last read may have left whole lines
         self._line = 1
         self._wanted = np.zeros(256, bool)
         self._wanted[list(initials.encode())] = True
@@ -77,6 +78,7 @@ class Tail:
 
     def read(self, up_to: float = float("inf")) -> list[Any] | None:
         """The next events, from before that offset. None if there is no further whole line yet."""
+        self.behind = False
         if self.offset >= up_to:
             return None
         size = BLOCK
@@ -87,6 +89,7 @@ class Tail:
         if not length:
             return None
         found = self._decode(block, length)
+        self.behind = len(block) == size or length < len(block)
         self.offset += length
         self._last_bytes, self._unread = block[max(0, length - 200) : length], self._unread[length:]
         return found

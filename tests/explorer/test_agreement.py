@@ -64,6 +64,9 @@ def assert_agrees(run, sql):
         assert_steps(steps, sql.table("allocation"), {"gpus": "gpu_share"}.get(name, name) + "_ratio")
     if power := sql.table("cluster_power"):
         assert_steps(run.power.series()["draw"], power, "watts")
+    for rack in {row["rack"] for row in sql.table("budgets")}:
+        rows = sql.query("FROM budgets WHERE rack = ?", [rack])
+        assert_steps(run.power.series(rack and f"rack={rack}")["budget"], rows, "watts")
     offers = {row["framework"]: row for row in sql.table("offers")}
     for ours in instant.frameworks(run):
         for state in ("made", "accepted", "declined", "rescinded"):
@@ -124,6 +127,19 @@ def test_a_compressed_run_that_was_stopped_agrees(tmp_path):
     assert (
         [(r["job"], r["seconds"]) for r in beside] == [(r["job"], r["seconds"]) for r in told["beside"]] != []
     )
+
+
+def test_racks_and_a_budget_that_moves_agree(tmp_path):
+    (series := tmp_path / "budget.csv").write_text("time,watts\n0,300\n10,150\n20,300\n")
+    agent = {"count": 2, "cpus": 2, "mem": 9, "watts": 100, "idle_watts": 10}
+    cluster = {"agents": [agent | {"name": name, "attributes": {"rack": name}} for name in "ab"]}
+    workload = [{"name": "j", "cpu": 1, "ram": 1, "inst": 12, "watts": 40, "duration": 9}]
+    sql = simulate(workload, cluster, out=tmp_path / "r", capper=f"budget:watts={series},racks=120")
+    assert_agrees(run := read_through(sql.folder), sql)
+    assert run.facts()["racks"] == ["rack=a", "rack=b"]
+    rack = """SELECT t, (SELECT sum(watts) FROM host_power h WHERE host LIKE 'b%' AND h.t <= c.t
+        AND round(h.t + h.seconds, 6) > c.t) AS watts FROM cluster_power c"""
+    assert_steps(run.power.series("rack=b")["draw"], sql.query(rack), "watts")
 
 
 def test_a_trace_that_another_program_rewrote_agrees(tmp_path):

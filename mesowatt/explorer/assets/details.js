@@ -84,7 +84,7 @@ function job(side) {
     ["Framework", side.facts?.frameworks > 1 && owner("framework")],
     ["CPUs", format.number(chosen.cpus)],
     ["Submitted", side.time(chosen.submit)],
-    ["Waited", format.duration(chosen.wait)],
+    [chosen.wait > 0 ? ["Waited ", el("i.key.wait", { title: "As marked above the hosts" })] : "Waited", format.duration(chosen.wait)],
     ["Started", chosen.start !== null && side.time(chosen.start)],
     ["Ran for", chosen.run_time !== null && format.duration(chosen.run_time)],
     ...sides.filter((other) => other !== side && other.chosen).map((other) => [
@@ -130,7 +130,7 @@ function explained(side, { reasons, slowed, framework, reason: fate }) {
     "div.item",
     { style: { borderColor: paint(each.code) } },
     el("p", `${side.time(each.start)}, for ${format.duration(length(each))}`),
-    el("p.note", REASONS[each.code]?.[0] ?? each.code, each.detail && ` (${each.detail})`, each.blockers.length > 0 && [": ", listed(each.blockers.map((name) => jobLink(side, name, framework)))]),
+    el("p.note", each.detail ? each.detail[0].toUpperCase() + each.detail.slice(1) : (REASONS[each.code]?.[0] ?? each.code), each.blockers.length > 0 && [": ", listed(each.blockers.map((name) => jobLink(side, name, framework)))]),
   );
   return [
     fate && el("p", `Outcome: ${fate}`),

@@ -44,6 +44,7 @@ export class Timeline extends Panel {
   #pen(canvas) {
     const [width, height] = [this.plot.clientWidth, TOP + this.height + AXIS_HEIGHT];
     Object.assign(canvas, { width: width * devicePixelRatio, height: height * devicePixelRatio });
+    canvas.style.width = `${width}px`;
     const pen = canvas.getContext("2d");
     pen.scale(devicePixelRatio, devicePixelRatio);
     pen.translate(gutter(), TOP);
@@ -72,7 +73,7 @@ export class Timeline extends Panel {
 
   #clip(pen) {
     pen.beginPath();
-    pen.rect(0, 0, this.width, this.height);
+    pen.rect(0, -TOP, this.width, TOP + this.height);
     pen.clip();
   }
 
@@ -186,15 +187,11 @@ export class Timeline extends Panel {
     this.#clip(pen);
     if (chosen?.wait > 0) {
       const [left, right] = [this.x(chosen.submit), this.x(chosen.start ?? this.side.facts.tasks_until)];
-      pen.fillStyle = `${colour("ink")}1c`;
+      pen.fillStyle = `${colour("ink")}14`;
       pen.fillRect(left, 0, right - left, this.height);
       pen.fillStyle = colour("ink");
-      pen.fillRect(left, 0, 1, this.height);
-      const x = Math.max(0, left);
-      const labelled = right - x > pen.measureText("its wait").width + 8;
-      pen.fillRect(left, 0, right - left, labelled ? 14 : 3);
-      pen.fillStyle = colour("card");
-      if (labelled) pen.fillText("its wait", x + 4, 7.5);
+      pen.fillRect(left, -1, 1, this.height + 1);
+      pen.fillRect(left, -TOP + 1, right - left, TOP - 2);
     }
     const named = chosen && jobs?.name.findIndex((name, at) => name === chosen.job && jobs.framework[at] === chosen.framework);
     pen.strokeStyle = colour("ink");
