@@ -118,7 +118,8 @@ class Observed:
             elif isinstance(event, e.AgentRegistered):
                 hosts.setdefault(event.host, HostRun(event, self._machine_of(event), virtual))
             try:
-                _take(event, hosts, entries, tasks)
+                take_event(event, entries, tasks)
+                _take_for_host(event, hosts, tasks)
             except KeyError as error:
                 raise InputError(f"{path}, line {line}: nothing before it introduces {error}") from None
         if not ended:
@@ -147,9 +148,8 @@ class Observed:
                 self.notes["Entries that differ from run to run are written as they first appear."] = None
 
 
-def _take(
+def take_event(
     event: e.Event,
-    hosts: dict[str, HostRun],
     entries: dict[tuple[str, str], e.JobsSubmitted],
     tasks: dict[str, Task],
 ) -> None:
@@ -162,12 +162,17 @@ def _take(
                 entry = entries[event.framework, event.job.rpartition("-")[0] or event.job]
             event.colocated = []  # by far the largest part of a trace, and not needed here
             tasks[event.task] = Task(entry, event)
-            hosts[event.host].tasks.append(tasks[event.task])
         case e.TaskStarted():
             tasks[event.task].start = event.at
         case e.TaskEnded():
             task = tasks[event.task]
             task.end, task.finished = event.at, event.state == "finished"
+
+
+def _take_for_host(event: e.Event, hosts: dict[str, HostRun], tasks: dict[str, Task]) -> None:
+    match event:
+        case e.TaskLaunched():
+            hosts[event.host].tasks.append(tasks[event.task])
         case e.CapApplied():
             hosts[event.host].caps.append(event)
         case e.Power():

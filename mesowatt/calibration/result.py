@@ -6,14 +6,17 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 import tomli_w
 
 from mesowatt.atomic import write_all
 from mesowatt.calibration.solver import Floats
-from mesowatt.formats import cluster_document, parse_cluster, parse_workload, workload_document
+from mesowatt.formats import cluster_document, limits, parse_cluster, parse_workload, workload_document
+from mesowatt_core.errors import InputError
 
 Entry = dict[str, Any]
+_MOST_PHASES_SPREAD = 1000  # over several lines each; with more, an entry is one line
 
 
 @dataclass
@@ -26,6 +29,8 @@ class Calibration:
     agents: list[Entry] = field(default_factory=list)
     errors: list[Entry] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    settings: Entry = field(default_factory=dict)  # of the cluster file, beside its agents
+    checked: bool = False  # the workload came from a reader, so need not pass through one again
     _unknown: dict[tuple[str, str, str], dict[str, None]] = field(default_factory=dict)
 
     def add_error(self, of: str, predicted: Floats, measured: Floats, weights: Floats | None = None) -> None:
@@ -48,10 +53,21 @@ class Calibration:
 
     def write(self, workload_file: Path, cluster_file: Path, sources: Sequence[Path] = ()) -> None:
         """Both pass through their readers first, so that what is written can be read."""
-        workload = workload_document(parse_workload(self.workload, "the fitted workload"))
-        cluster = cluster_document(parse_cluster({"agents": self.cluster}, "the fitted cluster"))
-        texts = {workload_file: json.dumps(workload, indent=2) + "\n", cluster_file: tomli_w.dumps(cluster)}
-        write_all({file: text.encode() for file, text in texts.items()}, sources)
+        workload = self.workload
+        if not self.checked:
+            workload = workload_document(parse_workload(workload, "the fitted workload"))
+        cluster = cluster_document(
+            parse_cluster({"agents": self.cluster} | self.settings, "the fitted cluster")
+        )
+        if sum(len(entry.get("phases", ())) for entry in workload) > _MOST_PHASES_SPREAD:
+            text = b"[\n" + b",\n".join(map(msgspec.json.encode, workload)) + b"\n]\n"
+        else:
+            text = (json.dumps(workload, indent=2) + "\n").encode()
+        if len(text) > limits.FILE_BYTES:
+            raise InputError(
+                f"{workload_file}: would be larger than the limit of {limits.FILE_BYTES >> 20} MiB"
+            )
+        write_all({workload_file: text, cluster_file: tomli_w.dumps(cluster).encode()}, sources)
 
 
 def figure(value: float) -> float:

@@ -59,3 +59,28 @@ def standard_errors(slope: Floats, noise: float) -> Floats:
     seen = strengths > 1e-9 * strengths.max() + 1e-18
     errors = noise * np.sqrt((directions[:, seen] ** 2 / strengths[seen]).sum(1))
     return np.where((directions[:, ~seen] ** 2).sum(1) > 1e-6, np.inf, errors)
+
+
+def non_negative(columns: Floats, values: Floats) -> Floats:
+    """The weights of the columns with the least sum of squares, none below 0, by Lawson and Hanson's method."""
+    sizes = np.linalg.norm(columns, axis=0)
+    sizes[sizes <= 1e-9 * sizes.max()] = np.inf
+    gram, target = (columns / sizes).T @ (columns / sizes), values @ (columns / sizes)
+    weights = np.zeros(len(sizes))
+    for _ in range(5 * len(sizes)):
+        downhill = np.where(weights > 0, 0, target - gram @ weights)
+        if downhill.max() <= 1e-10 * np.abs(target).max():
+            break
+        free = weights > 0
+        free[downhill.argmax()] = True
+        while free.any():
+            tried = np.zeros(len(sizes))
+            tried[free] = np.linalg.lstsq(gram[free][:, free], target[free], rcond=None)[0]
+            if not len(below := np.flatnonzero(tried < 0)):
+                weights = tried
+                break
+            reach = weights[below] / (weights[below] - tried[below])
+            weights = np.maximum(0, weights + reach.min() * (tried - weights))
+            weights[below[reach.argmin()]], free[below[reach.argmin()]] = 0, False
+    found: Floats = weights / sizes
+    return found

@@ -1,6 +1,7 @@
 """The calibrate command."""
 
 import json
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -10,6 +11,7 @@ from mesowatt.analysis.sources import files_of
 from mesowatt.cli.options import JsonOption
 from mesowatt.cli.outputs import check_forced, output_option
 from mesowatt.cli.tables import print_table
+from mesowatt.options import Options
 from mesowatt.terminal import printable
 from mesowatt_core.errors import InputError
 
@@ -24,12 +26,32 @@ def _for_tables(help: str, metavar: str = "NAME") -> Any:
     return typer.Option(metavar=metavar, help=f"For a table: {help}")
 
 
+def _for_draws(help: str, metavar: str) -> Any:
+    return typer.Option(metavar=metavar, help=f"With --measured: {help}")
+
+
 def calibrate(
     runs: Annotated[
         list[Path],
-        typer.Argument(metavar="RUN...", help="Run folders or traces, or one table of caps (CSV)."),
+        typer.Argument(
+            metavar="RUN...",
+            help="Run folders or traces, one table of caps (CSV), or with --measured a workload.",
+        ),
     ],
     out: Annotated[Path, output_option("DIR", "Where workload.json and cluster.toml go.")],
+    measured: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="The whole cluster's draw: a CSV series, or consumption.parquet."),
+    ] = None,
+    cluster: Annotated[Path | None, _for_draws("the cluster, unless the workload has one.", "FILE")] = None,
+    window: Annotated[str | None, _for_draws("the seconds to fit.  [default: all]", "FROM:TO")] = None,
+    measured_column: Annotated[str | None, _for_draws("its column.", "NAME")] = None,
+    policy: Annotated[
+        str | None,
+        typer.Option("--policy", "-p", metavar="SPEC", help="With --measured: what placed the jobs."),
+    ] = None,
+    start_time: Annotated[str | None, _for_draws("the date of the workload's second 0.", "DATE")] = None,
+    timezone: Annotated[str | None, _for_draws("of dates that name none.  [default: UTC]", "ZONE")] = None,
     cap_column: Annotated[str | None, _for_tables("the cap, in watts.")] = None,
     time_column: Annotated[str | None, _for_tables("the run time, in seconds.")] = None,
     power_column: Annotated[str | None, _for_tables("the mean draw, in watts.")] = None,
@@ -41,13 +63,29 @@ def calibrate(
     force: Annotated[bool, typer.Option("--force", help="Replace those two files.")] = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Fit a workload and a cluster to measurements. Give real runs, or times taken at several caps."""
+    """Fit a workload and a cluster to measurements. Give real runs, times at several caps, or a cluster's draw."""
     files = (out / "workload.json", out / "cluster.toml")
     for file in files:
         if file.exists() and not force:
             raise InputError(f"{file}: already exists; choose another --out, or give --force to replace it")
     check_forced(files, [*runs, *(copy for run in runs for copy in run.glob("inputs/*"))])
-    if len(runs) == 1 and _is_table(runs[0]):
+    sources = [file for run in runs for file in files_of(run)]
+    for_tables = {cap_column, time_column, power_column, series_columns, idle_watts, model} != {None}
+    if measured is not None:
+        if len(runs) != 1 or for_tables:
+            raise InputError("--measured needs one workload, and none of the options for a table")
+        options = Options(
+            policy=policy or Options.policy,
+            measured=str(measured),
+            measured_column=measured_column,
+            start_time=start_time,
+            timezone=timezone,
+            log_level="error",
+        )
+        result, sources = _from_draw(runs[0], cluster, window, options)
+    elif {cluster, window, measured_column, policy, start_time, timezone} != {None}:
+        raise InputError("--cluster, --window, --policy and the options for a series need --measured FILE")
+    elif len(runs) == 1 and _is_table(runs[0]):
         from mesowatt.calibration.cap_table import read_cap_table
         from mesowatt.calibration.from_table import calibrate_table
 
@@ -56,7 +94,7 @@ def calibrate(
             None if series_columns is None else [*filter(None, map(str.strip, series_columns.split(",")))]
         )
         result = calibrate_table(read_cap_table(runs[0], titles, series), model or "auto", idle_watts)
-    elif {cap_column, time_column, power_column, series_columns, idle_watts, model} != {None}:
+    elif for_tables:
         raise InputError(
             "the --...-column options, --idle-watts and --model need one table of caps, not runs"
         )
@@ -64,13 +102,44 @@ def calibrate(
         from mesowatt.calibration.from_runs import calibrate_runs
 
         result = calibrate_runs(runs)
-    result.write(*files, [file for run in runs for file in files_of(run)])
+    result.write(*files, sources)
     if as_json:
         parts = {name: getattr(result, name) for name in ("jobs", "agents", "errors", "notes")}
         print(json.dumps(parts | {"undetermined": result.undetermined()}, indent=2))
     else:
         _print(result)
         print(printable(f"\nWrote {files[0]} and {files[1]}."))
+
+
+def _from_draw(
+    path: Path, cluster: Path | None, window: str | None, options: Options
+) -> "tuple[Calibration, list[Path]]":
+    """The result, and the files that were read."""
+    from mesowatt.calibration.from_draw import calibrate_draw
+    from mesowatt.experiment.prepare import prepare
+    from mesowatt.formats.measured import window_of
+    from mesowatt.simulation.driver import Simulation
+    from mesowatt_core.events import Event, MeasuredPower
+    from mesowatt_core.jobs import Workload
+    from mesowatt_core.wide import expanded
+
+    span = window_of("--window", window or ":")
+    experiment = prepare(path, cluster, options)
+    if len(experiment.frameworks) > 1:
+        raise InputError(f"{path}: --measured takes one workload, not several frameworks")
+    plan = experiment.frameworks[0]
+    workload = plan.workload
+    (series,) = (line for line in experiment.master.preamble if isinstance(line, MeasuredPower))
+
+    def replay(jobs: Workload) -> Iterable[Event]:
+        trace: list[Event] = []
+        plan.workload = jobs
+        Simulation(experiment, trace.extend).run()
+        return expanded(trace)
+
+    result = calibrate_draw(workload, experiment.cluster, series, span, replay)
+    result.notes += [f"As read: {note}." for note in experiment.notes]
+    return result, list(map(Path, experiment.inputs))
 
 
 def _is_table(path: Path) -> bool:
