@@ -48,7 +48,7 @@ class ClassPower:
         }
         self.throttles = _throttles(states, loads, fit, written)
         self.predicted: Floats = readings.means(readings.loads.drawn(written))
-        self.readings = readings
+        self.readings, self.noise = readings, fit.noise
 
 
 def _declared(timelines: Sequence[Timeline], readings: Readings) -> Watts:
@@ -62,7 +62,7 @@ def _declared(timelines: Sequence[Timeline], readings: Readings) -> Watts:
             units.setdefault(draw_of(task.entry), demand / task.launch.units)
     idle = np.array([agents[machine].idle_watts for machine in readings.machines])
     watts = np.array([agents[machine].watts or 0 for machine in readings.machines])
-    return Watts(idle, idle + watts, np.array([units[draw] for draw in readings.draws]))
+    return Watts(idle, idle + watts, np.array([units[draw._replace(phase=0)] for draw in readings.draws]))
 
 
 def _peaks(fit: PowerFit, loads: Loads, declared: Watts) -> Floats:

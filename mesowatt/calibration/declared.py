@@ -1,10 +1,17 @@
 """The jobs and agents of a trace, as entries of the native files again."""
 
+from collections.abc import Mapping
+
 from mesowatt.calibration.result import Entry
 from mesowatt_core.events import AgentRegistered, JobsSubmitted
 
 
-def job_entry(name: str, job: JobsSubmitted) -> Entry:
+def job_entry(name: str, job: JobsSubmitted, names: Mapping[tuple[str, str], str]) -> Entry:
+    """`names` has the name that each entry is written with, by its framework and its own."""
+    after: dict[str, list[str]] = {}
+    for parent, condition in job.after.items():
+        if (job.framework, parent) in names:
+            after.setdefault(condition, []).append(names[job.framework, parent])
     given = {
         "kind": job.kind if job.kind != name else None,
         "inst": job.count if job.numbered else None,
@@ -23,6 +30,16 @@ def job_entry(name: str, job: JobsSubmitted) -> Entry:
         "watts": job.watts,
         "image": job.image,
         "cmd": job.cmd,
+        "user": job.user or None,
+        "account": job.account or None,
+        "qos": job.qos or None,
+        "labels": job.labels or None,
+        "priority": job.priority or None,
+        "deadline": job.deadline,
+        "after": after or None,
+        "think_time": job.think_time if after else None,
+        "checkpoint": job.checkpoint,
+        "timed_out": job.timed_out or None,
     }
     entry = {"name": name, "cpu": job.cpus, "ram": job.mem} | _given(given)
     sizes = zip(job.part_units, job.part_cpus, job.part_mem, strict=True)

@@ -1,4 +1,4 @@
-"""Calibration from traces: power first, since it tells how short of supply each task was, and then time."""
+"""Calibration from traces: the entries that a fit gives, and what it leaves open."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -6,18 +6,16 @@ from statistics import fmean
 
 import numpy as np
 
-from mesowatt.calibration.class_power import AgentWatts, ClassPower
+from mesowatt.calibration.class_power import AgentWatts
 from mesowatt.calibration.declared import agent_entry, job_entry
-from mesowatt.calibration.lived import lived_by_kind
 from mesowatt.calibration.observed import Draw, HostRun, Observed, draw_of, work_of
-from mesowatt.calibration.power_fit import MOST_CONSTANTS, Readings
 from mesowatt.calibration.result import Calibration, Entry, figure
-from mesowatt.calibration.time_fit import Duration, TimeFit, fit_times
-from mesowatt.calibration.timeline import Timeline
+from mesowatt.calibration.run_fit import RunFit, on_class
+from mesowatt.calibration.time_fit import Duration, TimeFit
 from mesowatt_core.errors import InputError
 from mesowatt_core.events import JobsSubmitted
 
-_UNMEASURED = ("power was not measured", "Run it with --executor process --power-meter rapl.")
+_UNMEASURED = ("power was not measured", "Run it with --executor process --power-meter rapl (or nvml).")
 _RUN_ALONE = "Run it alone on an agent, with no cap, and let the agent idle first (a submit of 10 does)."
 
 
@@ -28,11 +26,12 @@ def calibrate_runs(runs: Sequence[Path]) -> Calibration:
 class _Calibrator:
     def __init__(self, observed: Observed, runs: Sequence[Path]) -> None:
         self.result = Calibration(notes=list(observed.notes))
-        timelines = [Timeline(host) for host in observed.hosts]
         self._classes = list({host.agent.power_class: None for host in observed.agents.values()})
-        self._power = {name: power for name in self._classes if (power := self._fit_power(name, timelines))}
-        throttles = {state: each for power in self._power.values() for state, each in power.throttles.items()}
-        self._times = {kind: fit_times(tasks) for kind, tasks in lived_by_kind(timelines, throttles).items()}
+        self._fit = RunFit(observed.hosts, self._classes)
+        self._power, self._times = self._fit.power, self._fit.times
+        self._names = {(job.framework, job.name): name for name, job in observed.entries.items()}
+        launches = ((task.entry, task.launch) for host in observed.hosts for task in host.tasks)
+        self._phased = {(job.framework, job.name) for job, launch in launches if launch.phases > 1}
         if not self._times:
             raise InputError(f"{', '.join(map(str, runs))}: no task finished, so there is nothing to fit")
         self._declared = _declared_by_class(observed.hosts)
@@ -40,25 +39,9 @@ class _Calibrator:
             self._add_agent(host)
         for name, entry in observed.entries.items():
             self._add_job(name, entry)
+        self._add_contention()
         self._add_errors()
         self.result.notes += _cautions(observed.hosts)
-
-    def _fit_power(self, power_class: str, timelines: list[Timeline]) -> ClassPower | None:
-        own = [
-            each
-            for each in timelines
-            if each.host.power_is_evidence and each.host.machine.power_class == power_class
-        ]
-        readings = Readings(own) if own else None
-        if readings is None or not len(readings.watts):
-            return None
-        if len(readings.draws) + 2 * len(readings.machines) > MOST_CONSTANTS:
-            raise InputError(
-                f"{_on('the runs', power_class)} have {len(readings.draws):,} kinds and sizes of job on "
-                f"{len(readings.machines):,} sorts of agent: more than the limit of {MOST_CONSTANTS} power "
-                "constants. Give jobs that run the same program one `kind`."
-            )
-        return ClassPower(own, readings)
 
     def _add_agent(self, host: HostRun) -> None:
         entry, name = agent_entry(host.agent), host.agent.host
@@ -84,40 +67,88 @@ class _Calibrator:
             self.result.leave("idle_watts", name, *_UNMEASURED)
 
     def _add_job(self, name: str, job: JobsSubmitted) -> None:
-        entry, fit = job_entry(name, job), self._times.get(job.kind)
+        entry, fit = job_entry(name, job, self._names), self._times.get(job.kind)
         work, draw = work_of(job), draw_of(job)
         durations = {on: found for on in self._classes if fit and (found := fit.durations.get((work, on)))}
         watts = {on: drawn for on in self._classes if (drawn := self._watts(draw, on)) is not None}
         declared_durations, declared_watts = self._declared.get((job.framework, job.name), ({}, {}))
         seconds = {on: round(figure(found.seconds), 6) for on, found in durations.items()}
         _set_by_class(entry, "duration", seconds, declared_durations)
+        if (job.framework, job.name) in self._phased and declared_watts:
+            entry["watts"] = round(
+                fmean(declared_watts.values()), 3
+            )  # their mean, where the entry has their peak
         _set_by_class(entry, "watts", watts, declared_watts)
+        self._add_phases(entry, job)
         shared: Entry = dict.fromkeys(("contention", "contention_se", "exponent", "exponent_se"))
         if fit:
             self._explain_slowing(job.kind, fit)
             for key, (value, error) in fit.found.items():
                 entry[key] = shared[key] = round(value, 4)
                 shared[f"{key}_se"] = round(error, 3)
+            if fit.by_kind:
+                table = {kind: round(value, 4) for kind, (value, _) in fit.by_kind.items()}
+                entry["contention"] = table | {"*": round(fit.contention, 4)}
+                shared["contention"] = "by kind"
+        if self._fit.phases:
+            shared["phases"] = len(entry.get("phases", ())) or None
         self.result.workload.append(entry)
         for on in self._classes:
-            self._explain_duration(_on(name, on), durations.get(on))
+            self._explain_duration(on_class(name, on), durations.get(on))
             if on in durations or on in watts:
                 tasks = durations[on].tasks if on in durations else 0
                 row = {"job": name, "class": on or None, "tasks": tasks, "duration": seconds.get(on)}
                 self.result.jobs.append(row | {"watts": watts.get(on)} | shared)
 
     def _watts(self, draw: Draw, power_class: str) -> float | None:
-        power, subject = self._power.get(power_class), _on(draw.kind, power_class)
+        power, subject = self._power.get(power_class), on_class(draw.kind, power_class)
         if power is None:
             self.result.leave("watts", subject, *_UNMEASURED)
         elif draw not in power.units:
             self.result.leave("watts", subject, "it never ran there with power measured", _RUN_ALONE)
-        elif (watts := power.units[draw]) is None:
+        elif (levels := self._fit.levels(draw, power_class)) is None:
             because = "it ran only at a cap or the agent's peak, too briefly, or always in the same company"
             self.result.leave("watts", subject, because, _RUN_ALONE)
         else:
-            return round(watts, 3)
+            return round(float(levels @ self._fit.shares(draw)), 3)
         return None
+
+    def _add_phases(self, entry: Entry, job: JobsSubmitted) -> None:
+        """Classes share one shape, and each keeps its own mean draw."""
+        draw = draw_of(job)
+        if draw not in self._fit.phases or not entry.get("duration") or not entry.get("watts"):
+            if (job.framework, job.name) in self._phased:
+                because = "no readings of it alone show them, so their mean draw is written"
+                self.result.leave("phases", job.kind, because, _RUN_ALONE)
+            return
+        shares = self._fit.shares(draw)
+        levels = np.sum(
+            [found for on in self._classes if (found := self._fit.levels(draw, on)) is not None], 0
+        )
+        shape = levels / max(levels @ shares, 1e-9)
+        duration, mean = entry.pop("duration"), entry.pop("watts")
+        entry["phases"] = [
+            {
+                "duration": max(1e-6, round(figure(duration * share), 6)),
+                "watts": round(mean * float(height), 3),
+            }
+            for share, height in zip(shares, shape, strict=True)
+        ]
+        for on, watts in entry.get("class_to_watts", {}).items():
+            entry["class_to_watts"][on] = round(watts * float(shape.max()), 3)
+
+    def _add_contention(self) -> None:
+        for kind, fit in self._times.items():
+            for beside, (value, error) in fit.by_kind.items():
+                row = {"kind": kind, "beside": beside, "contention": round(value, 4)}
+                self.result.contention.append(row | {"contention_se": round(error, 3)})
+        if alike := [
+            kind for kind, fit in self._times.items() if fit.kinds_alike and "contention" in fit.found
+        ]:
+            self.result.notes.append(
+                "Within the noise, every kind of neighbour slows these alike, "
+                f"so each has one contention: {', '.join(alike)}."
+            )
 
     def _explain_duration(self, subject: str, duration: Duration | None) -> None:
         if duration is None:
@@ -134,7 +165,12 @@ class _Calibrator:
             self.result.leave("speed without a cap", subject, because, _RUN_ALONE)
 
     def _explain_slowing(self, kind: str, fit: TimeFit) -> None:
-        if "contention" not in fit.found:
+        if fit.kinds_unclear and "contention" in fit.found:
+            because = "the runs do not tell its neighbours' kinds apart, so one number is written"
+            self.result.leave(
+                "contention by kind", kind, because, "Run it alone, and beside each kind in turn."
+            )
+        if "contention" not in fit.found and not fit.by_kind:
             because = (
                 "its tasks differed too little in their neighbours; its duration includes any slowing by them"
                 if fit.crowded
@@ -163,11 +199,11 @@ class _Calibrator:
                 [(power.predicted, power.readings.watts, power.readings.seconds) for power in powers]
             )
             self.result.add_error("agent power", predicted, measured, seconds)
+            if any(power.noise > 0.1 for power in powers):
+                self.result.notes.append(
+                    "The readings stray widely from the fit. If jobs have phases, run each alone to find them."
+                )
             self.result.add_error("energy", np.array([predicted @ seconds]), np.array([measured @ seconds]))
-
-
-def _on(subject: str, power_class: str) -> str:
-    return f"{subject} on class {power_class}" if power_class else subject
 
 
 def _with_watts(entry: Entry, fitted: AgentWatts) -> Entry:

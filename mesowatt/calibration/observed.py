@@ -31,6 +31,7 @@ class Draw(NamedTuple):
     kind: str
     cpus: float
     gpus: float
+    phase: int = 0
 
 
 class Machine(NamedTuple):

@@ -31,6 +31,7 @@ class Calibration:
     notes: list[str] = field(default_factory=list)
     settings: Entry = field(default_factory=dict)  # of the cluster file, beside its agents
     checked: bool = False  # the workload came from a reader, so need not pass through one again
+    contention: list[Entry] = field(default_factory=list)  # the tables by a neighbour's kind
     _unknown: dict[tuple[str, str, str], dict[str, None]] = field(default_factory=dict)
 
     def add_error(self, of: str, predicted: Floats, measured: Floats, weights: Floats | None = None) -> None:

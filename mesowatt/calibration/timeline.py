@@ -1,12 +1,14 @@
-"""Cuts an agent's run into spells, within which neither its tasks nor its cap change."""
+"""Cuts an agent's run into spells, within which neither its tasks, their phases nor its cap change."""
 
 from collections import Counter
+from collections.abc import Mapping
+from itertools import pairwise
 from math import inf
 from typing import NamedTuple
 
 import numpy as np
 
-from mesowatt.calibration.observed import Draw, HostRun, Machine, Task, draw_of
+from mesowatt.calibration.observed import Draw, HostRun, Machine, draw_of
 from mesowatt.calibration.solver import Floats, Indexes
 
 
@@ -22,33 +24,33 @@ class State(NamedTuple):
 class Timeline:
     """Spell `i` lasts from `edges[i]` to `edges[i + 1]`."""
 
-    def __init__(self, host: HostRun) -> None:
+    def __init__(self, host: HostRun, phases: Mapping[int, Floats] | None = None) -> None:
+        """`phases` has the edges of a task's phases, by its id."""
         self.host = host
-        changes: dict[float, list[tuple[int, Task]]] = {}
+        changes: dict[float, list[tuple[Draw, int]]] = {}
         for task in host.tasks:
             if task.start is not None:
-                end = host.end if task.end is None else task.end
-                changes.setdefault(task.start, []).append((1, task))
-                changes.setdefault(max(task.start, end), []).append((-1, task))
+                end = max(task.start, host.end if task.end is None else task.end)
+                edges = phases[id(task)].tolist() if phases and id(task) in phases else (task.start, end)
+                for phase, (since, until) in enumerate(pairwise(edges)):
+                    draw = draw_of(task.entry)._replace(phase=phase)
+                    changes.setdefault(since, []).append((draw, task.launch.units))
+                    changes.setdefault(until, []).append((draw, -task.launch.units))
         caps = {cap.at: cap.watts if cap.cap < 1 else inf for cap in host.caps}
         times = sorted({-inf, inf, *changes, *caps})
         self.edges: Floats = np.array(times)
         self.states: list[State] = []
-        self.held_cpus: Floats = np.zeros(len(times) - 1)
         agent = host.agent
         peak = inf if agent.watts is None else agent.idle_watts + agent.watts
         units: Counter[Draw] = Counter()
         known: dict[State, State] = {}
-        cap_watts, cpus = inf, 0.0
-        for spell, time in enumerate(times[:-1]):
-            for sign, task in changes.get(time, ()):
-                cpus = round(cpus + sign * task.launch.cpus, 3)
-                if host.power_is_evidence:
-                    units[draw_of(task.entry)] += sign * task.launch.units
+        cap_watts = inf
+        for time in times[:-1]:
+            for draw, more in changes.get(time, ()) if host.power_is_evidence else ():
+                units[draw] += more
             units, cap_watts = +units, caps.get(time, cap_watts)
             state = State(host.machine, cap_watts, peak, frozenset(units.items()))
             self.states.append(known.setdefault(state, state))
-            self.held_cpus[spell] = cpus
 
     def during(self, start: float, end: float) -> slice:
         """The spells that an interval meets."""

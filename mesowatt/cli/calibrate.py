@@ -104,7 +104,7 @@ def calibrate(
         result = calibrate_runs(runs)
     result.write(*files, sources)
     if as_json:
-        parts = {name: getattr(result, name) for name in ("jobs", "agents", "errors", "notes")}
+        parts = {name: getattr(result, name) for name in ("jobs", "contention", "agents", "errors", "notes")}
         print(json.dumps(parts | {"undetermined": result.undetermined()}, indent=2))
     else:
         _print(result)
@@ -152,7 +152,11 @@ def _is_table(path: Path) -> bool:
 
 
 def _print(result: "Calibration") -> None:
-    tables = {"Fitted jobs (- is not fitted)": result.jobs, "Fitted agents": result.agents}
+    tables = {
+        "Fitted jobs (- is not fitted)": result.jobs,
+        "Fitted contention": result.contention,
+        "Fitted agents": result.agents,
+    }
     for title, rows in (*tables.items(), ("Error of the fit", result.errors)):
         if rows:
             print_table(list(rows[0]), [list(row.values()) for row in rows[:_ROWS_SHOWN]], title)
