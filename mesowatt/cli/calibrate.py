@@ -72,8 +72,8 @@ def calibrate(
     sources = [file for run in runs for file in files_of(run)]
     for_tables = {cap_column, time_column, power_column, series_columns, idle_watts, model} != {None}
     if measured is not None:
-        if len(runs) != 1 or for_tables:
-            raise InputError("--measured needs one workload, and none of the options for a table")
+        if len(runs) != 1 or for_tables or (runs[0] / "run.json").exists():
+            raise InputError("--measured needs one workload: no runs, and none of the options for a table")
         options = Options(
             policy=policy or Options.policy,
             measured=str(measured),
@@ -85,6 +85,8 @@ def calibrate(
         result, sources = _from_draw(runs[0], cluster, window, options)
     elif {cluster, window, measured_column, policy, start_time, timezone} != {None}:
         raise InputError("--cluster, --window, --policy and the options for a series need --measured FILE")
+    elif runs[0].suffix in (".json", ".swf", ".parquet") and _is_table(runs[0]):
+        raise InputError(f"{runs[0]}: a workload needs its cluster's draw, in --measured FILE")
     elif len(runs) == 1 and _is_table(runs[0]):
         from mesowatt.calibration.cap_table import read_cap_table
         from mesowatt.calibration.from_table import calibrate_table

@@ -67,7 +67,13 @@ def _from_table(
     source: Source, options: Options, epoch_s: float | None
 ) -> tuple[Floats, Floats, Floats, str]:
     series = Series(source, _DRAW.column_option)
-    read = from_file(_DRAW, series, options.measured_column, Unit(), *dating(options, epoch_s))
+    dates = dating(options, epoch_s)
+    read = from_file(_DRAW, series, options.measured_column, Unit(), *dates)
+    if dates[0] is None and series.times.dated and not series.times.ends and "empty cells" in read.message:
+        # The first row is second 0 even if it has no value, or every reading would come too early.
+        first = min(time_s for row in series.rows() for time_s in series.times.of(row))
+        dated_by = "its first row, which --start-time changes"
+        read = from_file(_DRAW, series, options.measured_column, Unit(), first, dated_by, True)
     if read.valid_until is None:
         raise source.error("needs two readings or more")
     starts = np.array(read.times)

@@ -131,6 +131,13 @@ def test_gaps_and_readings_of_nothing_are_left_out(tmp_path):
     )
 
 
+def test_a_first_row_with_no_value_is_still_second_0(tmp_path):
+    rows = "2025-03-14 08:00,\n2025-03-14 08:01,5\n2025-03-14 08:02,7\n"
+    (tmp_path / "m.csv").write_text("time,watts\n" + rows)
+
+    assert series_in(tmp_path / "m.csv") == ((60, 120, 180), (5, 7))
+
+
 def parquet(path, rows):
     duckdb.sql(f"FROM (VALUES {rows}) t(timestamp, power_draw)").write_parquet(str(path))
     return path
