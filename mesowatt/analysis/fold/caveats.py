@@ -97,7 +97,7 @@ class Caveats:
         if measured and (seconds := self._seconds_above(summary["budget_watts"])):
             yield (
                 f"the measured draw was above the budget for {_seconds(seconds)}: RAPL does not cap DRAM, "
-                "and cannot take a processor below its least draw"
+                "and no cap takes a processor or a GPU below its least draw"
             )
 
     def _seconds_above(self, highest: float) -> float:
