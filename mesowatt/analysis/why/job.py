@@ -20,10 +20,26 @@ def explain_job(database: Database, job: str, framework: str | None = None) -> d
     this = f"framework = {_text(row['framework'])} AND job = {_text(row['job'])}"
     causes = read_causes(database, row["job"])
     [life] = lives(database, this)
+    return {
+        "job": row["job"],
+        "wait_s": row["wait"],
+        "reasons": reasons_of(database, life, causes),
+        **{
+            key: row[key]
+            for key in ("framework", "state", "reason", "user", "submit", "ready", "start", "end")
+        },
+        "attempts": _attempts(database, this),
+        "beside": _beside(database, this),
+        "slowed": slowing(database, this) if row["state"] == "finished" else None,
+    }
+
+
+def reasons_of(database: Database, life: Life, causes: Causes) -> list[Row]:
+    """Each stretch of a job's wait, with the jobs to blame."""
     found = stretches(life, causes, database)
     blamed = _holders(database, life, found, causes)
     parents = _parents(database, life) if life.ready != life.submit else []
-    reasons = [
+    return [
         {
             "code": cause.code,
             "start": start,
@@ -33,18 +49,6 @@ def explain_job(database: Database, job: str, framework: str | None = None) -> d
         }
         for at, (start, end, cause) in enumerate(found)
     ]
-    return {
-        "job": row["job"],
-        "wait_s": row["wait"],
-        "reasons": reasons,
-        **{
-            key: row[key]
-            for key in ("framework", "state", "reason", "user", "submit", "ready", "start", "end")
-        },
-        "attempts": _attempts(database, this),
-        "beside": _beside(database, this),
-        "slowed": slowing(database, this) if row["state"] == "finished" else None,
-    }
 
 
 def _text(text: str) -> str:
