@@ -12,6 +12,7 @@ from mesowatt_core.errors import InputError
 
 LOCK = ".mesowatt-lock"
 OWNER_ONLY = 0o077
+_CONFINED = "MESOWATT_STORED_INPUTS"
 _PATIENCE_S = 1.0  # for processes that have been killed to let go of a lock
 
 
@@ -22,6 +23,29 @@ def out_path(given: str | Path) -> Path:
     return Path(given)
 
 
+def located(path: Path | str) -> Path:
+    """Where an input is read. Under `confined`, that is always among the stored copies."""
+    if not (setting := os.environ.get(_CONFINED)):
+        return Path(path)
+    copies, *others = map(Path, setting.split("\n"))
+    real = Path(os.path.abspath(path))
+    if any(map(real.is_relative_to, (copies, *others))):
+        return real
+    # A study drops the folders that all its files share, so the longest ending that is there stands for the path.
+    endings = (copies.joinpath(*real.parts[start:]) for start in range(1, len(real.parts)))
+    return next(filter(os.path.exists, endings), copies / ".absent" / real.name)
+
+
+@contextmanager
+def confined(copies: Path, *others: Path) -> Iterator[None]:
+    """This process and its children read inputs only in these folders."""
+    os.environ[_CONFINED] = "\n".join(str(each.resolve()) for each in (copies, *others))
+    try:
+        yield
+    finally:
+        del os.environ[_CONFINED]
+
+
 def mask_for(inputs: Iterable[Path], folder: Path) -> int:
     """The permissions to withhold from what is made of `inputs` in `folder`, so that they gain no reader."""
     if os.name != "posix":
@@ -29,7 +53,7 @@ def mask_for(inputs: Iterable[Path], folder: Path) -> int:
     holder = folder.stat()
     group = holder.st_gid if holder.st_mode & stat.S_ISGID or sys.platform == "darwin" else os.getegid()
     mask = 0
-    for path in filter(Path.exists, inputs):
+    for path in filter(Path.exists, map(located, inputs)):
         real = path.resolve()
         for step, bit in [(path, stat.S_IROTH), *((parent, stat.S_IXOTH) for parent in real.parents)]:
             found = step.stat()

@@ -12,11 +12,15 @@ from itertools import count
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
+from msgspec import Struct
+
 from mesowatt import run_files
 from mesowatt.analysis.run import Run
 from mesowatt.atomic import replacing
+from mesowatt.experiment.plugins import modules_beside
+from mesowatt.formats.given import as_file
 from mesowatt.options import Options
-from mesowatt.paths import OWNER_ONLY, locked, mask_for, withhold
+from mesowatt.paths import OWNER_ONLY, located, locked, mask_for, withhold
 from mesowatt.run_files import COMPRESSED_TRACE, INPUTS, LIVE, LOGS, RECORD, SANDBOXES, SUMMARY, TRACE
 from mesowatt_core.errors import InputError
 from mesowatt_core.version import FORMAT_VERSION, VERSION
@@ -57,19 +61,20 @@ class Claim:
         inputs: Mapping[str, str],
         more_options: Mapping[str, Any] | None = None,
         private: bool = False,
+        given: Mapping[str, Any] | None = None,
     ) -> None:
         """Write run.json and inputs/. `inputs` gives each file's role; `more_options` must hold no secret."""
         folder = self.folder
         _settle(folder)  # after a process that was killed
         # Read first: an input may be the copy in the very run that is being replaced.
-        described = [describe(Path(path), role) for path, role in inputs.items()]
+        described = describe_all(inputs)
         mask = self.mask = OWNER_ONLY if private else mask_for(map(Path, inputs), folder)
         self.trace = options.trace
         _make_room(folder, force, options.trace)
         if all(path.name.startswith(".mesowatt-") for path in folder.iterdir()):
             with suppress(PermissionError):  # it is another user's, and our files protect themselves
                 withhold(folder, mask)  # this covers what is put there later, such as a report
-        lay_out(folder, mode, options, described, mask, more_options)
+        lay_out(folder, mode, options, described, mask, more_options, given)
 
     def conclude(
         self, interrupted: bool, say: Callable[[str], None], summary: dict[str, Any] | None = None
@@ -108,14 +113,23 @@ def lay_out(
     described: list[Described],
     mask: int,
     more_options: Mapping[str, Any] | None = None,
+    given: Mapping[str, Any] | None = None,
 ) -> None:
-    """Write run.json and inputs/, and an empty trace."""
+    """Write run.json and inputs/, and an empty trace. `given` has the workload and the cluster, as paths or data."""
+    paths = {
+        role: value and str(value) for role, value in (given or {}).items() if not isinstance(value, Struct)
+    }
+    for role, value in (given or {}).items():
+        if role not in paths:
+            described = [*described, _describe_data(value, role)]
+            paths[role] = described[-1][0]["path"]
     copies = _name_copies(folder, described)
     record = {
         "format_version": FORMAT_VERSION,
         "version": VERSION,
         "mode": mode,
         "seed": options.seed,
+        **paths,
         "options": dataclasses.asdict(options) | dict(more_options or {}),
         "inputs": [entry for entry, _ in described],
     }
@@ -285,10 +299,33 @@ def _prune(folder: Path, gone: Iterable[Path]) -> None:
             path.rmdir()
 
 
+def describe_all(inputs: Mapping[str, str]) -> list[Described]:
+    """With the modules that plugins import from beside them."""
+    described = [describe(Path(path), role) for path, role in inputs.items()]
+    for plugin in (Path(path) for path, role in inputs.items() if role == "plugin"):
+        real = located(plugin)
+        for module in modules_beside(real):
+            named = plugin.parent / module.relative_to(
+                real.resolve().parent if real.is_symlink() else real.parent
+            )
+            if all(entry["path"] != str(named) for entry, _ in described):
+                entry, content = describe(module, "module")
+                described.append((entry | {"path": str(named)}, content))
+    return described
+
+
+def _describe_data(data: Any, role: str) -> Described:
+    import hashlib
+
+    suffix, content = as_file(data)
+    entry = {"role": f"{role} from Python", "path": f"{role}-from-python{suffix}", "bytes": len(content)}
+    return entry | {"sha256": hashlib.sha256(content).hexdigest()}, content
+
+
 def describe(path: Path, role: str) -> Described:
     """An input's entry in run.json, and its content if it is to be copied."""
     entry: dict[str, Any] = {"role": role, "path": str(path)}
-    if not path.is_file():
+    if not (path := located(path)).is_file():
         return entry, None  # a pipe cannot be read again
     import hashlib
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from mesowatt.formats import given
 from mesowatt.formats.files import Source, open_source
 from mesowatt.formats.native_cluster import cluster_document, override_cluster, parse_cluster, read_cluster
 from mesowatt.formats.native_workload import parse_workload, workload_document
@@ -29,12 +30,16 @@ def load_workload(path: Path | str, format: str | None = None, timezone: str | N
     `timezone` is that of the dates in it that name none.
     """
     source = open_source(path, timezone)
+    if source.text.startswith(given.OPENING):
+        return given.from_file(source, Workload)
     return read_workload(source, format_as(WORKLOAD, source, format))
 
 
 def load_cluster(path: Path | str, overrides: Sequence[str] = ()) -> Cluster:
     """Read a cluster file, and apply KEY=VALUE settings such as `big.count=4`."""
     source = open_source(path)
+    if source.text.startswith(given.OPENING):
+        return override_cluster(given.from_file(source, Cluster), overrides)
     return read_cluster(source, cluster_format(source), overrides)
 
 

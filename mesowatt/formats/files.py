@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from mesowatt.formats import limits, zones
+from mesowatt.paths import located
 from mesowatt_core.errors import InputError
 
 _PACKINGS: dict[bytes, Callable[..., Any]] = {b"\x1f\x8b\x08": gzip.open, b"BZh": bz2.open}
@@ -89,7 +90,7 @@ class Source:
 
     def _read(self) -> bytes:
         try:
-            with self.path.open("rb") as file:
+            with located(self.path).open("rb") as file:
                 self._check_size(os.fstat(file.fileno()).st_size, "larger than")
                 data = file.read(limits.FILE_BYTES + 1)
         except OSError as error:
@@ -119,7 +120,7 @@ class Parquet(Source):
     """A file with no text, which its reader opens by the path."""
 
     def _read(self) -> bytes:
-        self._check_size(self.path.stat().st_size, "larger than")
+        self._check_size(located(self.path).stat().st_size, "larger than")
         return _PARQUET
 
 
@@ -127,10 +128,10 @@ def open_source(path: Path | str, timezone: str | None = None) -> Source:
     """A folder stands for the OpenDC workload in it."""
     path = Path(path)
     with suppress(OSError):  # which `Source` reports
-        if (path / "tasks.parquet").exists():
+        if located(path / "tasks.parquet").exists():
             path /= "tasks.parquet"
-        if path.is_file():  # looking into a pipe would use it up
-            with path.open("rb") as file:
+        if located(path).is_file():  # looking into a pipe would use it up
+            with located(path).open("rb") as file:
                 if file.read(len(_PARQUET)) == _PARQUET:
                     return Parquet(path, timezone)
     return Source(path, timezone)

@@ -19,6 +19,7 @@ from mesowatt.formats.dependencies import check_dependencies
 from mesowatt.formats.files import Source
 from mesowatt.formats.logs import width_kind
 from mesowatt.formats.native_cluster import read_cluster
+from mesowatt.paths import located
 from mesowatt_core.errors import InputError
 from mesowatt_core.jobs import JobSpec, Phase, Workload
 from mesowatt_core.units import MILLI
@@ -41,7 +42,7 @@ def read_workload(source: Source) -> Workload:
             tasks = _read_tasks(database, source.path)
             first_ms = min((task["submission_time"] or 0) for task in tasks)
             jobs = _jobs(tasks, first_ms)
-        if fragments.exists():
+        if located(fragments).exists():
             sources.append(fragments)
             with reading(fragments):
                 notes += _add_phases(database, fragments, jobs, [task["cpu_capacity"] for task in tasks])
@@ -49,7 +50,7 @@ def read_workload(source: Source) -> Workload:
         notes.append(f"tasks with no fragments, which use their CPUs in full: {unmeasured:,}")
     return Workload(
         jobs=tuple(jobs),
-        cluster=read_cluster(Source(topology), "opendc-topology") if topology.exists() else None,
+        cluster=read_cluster(Source(topology), "opendc-topology") if located(topology).exists() else None,
         epoch_s=epoch_of(first_ms, source),
         sources=tuple(map(str, sources)),
         notes=tuple(notes),
@@ -75,7 +76,7 @@ def open_view(
     database: Database, path: Path, view: str, required: tuple[str, ...], most: int
 ) -> dict[str, str]:
     """Makes a view of the file, and returns the type of each column."""
-    pattern = re.sub(r"[*?\[]", r"[\g<0>]", str(path.absolute()))  # DuckDB takes a name for a glob
+    pattern = re.sub(r"[*?\[]", r"[\g<0>]", str(located(path).absolute()))  # DuckDB takes a name for a glob
     table = database.read_parquet(pattern, file_row_number=True, hive_partitioning=False)
     types = {name.lower(): str(kind) for name, kind in zip(table.columns, table.types, strict=True)}
     if missing := [column for column in required if column not in types]:

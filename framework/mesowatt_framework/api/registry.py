@@ -99,6 +99,18 @@ def _give_options(maker: type) -> None:
     dataclasses.dataclass(kw_only=True, eq=False)(maker)
 
 
+def unregister(kind: str, name: str) -> None:
+    _registered.pop((_family(kind), _normal(name)), None)
+
+
+def is_taken(kind: str, name: str) -> bool:
+    return _find(_family(kind), name) is not None
+
+
+def name_of(maker: type) -> str | None:
+    return next((each.names[0] for each in _registered.values() if each.maker is maker), None)
+
+
 def everything() -> list[Registered]:
     """The built-ins first, in an order that does not depend on which were used before."""
     return list(dict.fromkeys(_look_up(*key) for key in _keys()))
