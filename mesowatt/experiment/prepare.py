@@ -15,6 +15,7 @@ from mesowatt.formats.reshape import reshape
 from mesowatt.formats.slurm_options import caveats_of, slurm_readers
 from mesowatt.logs import check_level, keeps_info
 from mesowatt.options import DEFAULT_DURATION_S, Options
+from mesowatt.paths import located
 from mesowatt_core.cluster import AgentSpec, Cluster
 from mesowatt_core.errors import InputError
 from mesowatt_core.events import Event, SavingsPlan
@@ -93,7 +94,7 @@ class FrameworkPlan:
     def _read_text(self, path: str) -> str:
         self.files[path] = None
         try:
-            return Path(path).read_text(encoding="utf-8-sig")
+            return located(path).read_text(encoding="utf-8-sig")
         except (OSError, UnicodeError) as error:
             raise InputError(f"{path}: {getattr(error, 'strerror', error)}") from None
 
@@ -107,12 +108,15 @@ class Experiment:
     faults: list[Fault]
     notes: list[str]  # to be said once, before the run
     inputs: dict[str, str]  # the role of each file that was read, by path
+    given: dict[str, WorkloadLike | ClusterLike] = dataclasses.field(default_factory=dict)  # to `prepare`
 
 
 def prepare(workload: WorkloadLike, cluster: ClusterLike, options: Options) -> Experiment:
     """Read and check everything, so that bad input is refused before anything starts."""
     plans, inputs = read_plans(workload, options)
-    return assemble(plans, inputs, _cluster_for(plans[0].workload, cluster, options), options)
+    experiment = assemble(plans, inputs, _cluster_for(plans[0].workload, cluster, options), options)
+    experiment.given = {"workload": workload, "cluster": cluster}
+    return experiment
 
 
 def read_plans(workload: WorkloadLike, options: Options) -> tuple[list[FrameworkPlan], dict[str, str]]:
@@ -211,7 +215,7 @@ def tariff_inputs(options: Options) -> dict[str, str]:
     series[options.measured] = "measured draw"
     if budget := budget_of(options):
         series |= {budget.watts: "budget", budget.racks: "racks' budgets"}
-    return {path: role for path, role in series.items() if path and Path(path).is_file()}
+    return {path: role for path, role in series.items() if path and located(path).is_file()}
 
 
 def budget_of(options: Options) -> Budget | None:
