@@ -462,7 +462,7 @@ class TaskLaunched(Event, tag="task_launched"):
     shape: int | None = None
     label: str = ""  # the policy's own, such as a planner's set
     due: float | None = None  # live: when it would have been launched, if messages and decisions took no time
-    phases: int = 0  # how many it has; `demand` is then their mean, by which its energy is reckoned
+    phases: int = 0  # how many it has; `demand` is then their mean, until a `demand_changed`
     peak: float | None = None  # the demand of its highest phase; None if the agent's model decides
 
 
@@ -497,6 +497,17 @@ class SpeedChanged(Event, tag="speed_changed"):
     whole: bool = False  # it holds for all the tasks of a coupled job, and the work is that of the longest
 
 
+class DemandChanged(Event, tag="demand_changed"):
+    """From `at`, a task with phases has this demand, by which it shares its agent's energy with other tasks.
+
+    Before its first such line it has that of its launch. While it is alone there, most changes are left out.
+    """
+
+    task: str
+    at: float
+    demand: float
+
+
 class PreemptionRequested(Event, tag="preemption_requested"):
     """The attempt's tasks are being killed. It ends when they have: as preempted, unless they finished first."""
 
@@ -518,6 +529,7 @@ class AttemptEnded(Event, tag="attempt_ended"):
     work: float | None = None  # of a job with checkpoints: the seconds of work that this attempt did,
     kept: float = ZERO  # those of them that a checkpoint holds,
     done: float = ZERO  # and the share of the whole job that is now safe
+    kept_at: float | None = None  # when that checkpoint was reached; all that it did later is lost
 
 
 class JobEnded(Event, tag="job_ended"):

@@ -53,7 +53,7 @@ class Register(_message.Message):
     def __init__(self, incarnation: _Optional[str] = ..., agents: _Optional[_Iterable[_Union[_common_pb2.AgentSpec, _Mapping]]] = ..., next_seq: _Optional[int] = ..., running: _Optional[_Iterable[str]] = ..., ended: _Optional[_Iterable[str]] = ..., executor: _Optional[str] = ..., measured: _Optional[bool] = ..., hosts_instances: _Optional[bool] = ..., restarted: _Optional[bool] = ..., last_seq: _Optional[int] = ..., warnings: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class AgentReport(_message.Message):
-    __slots__ = ("seq", "updates", "power", "caps", "sleep", "speeds", "below_peak")
+    __slots__ = ("seq", "updates", "power", "caps", "sleep", "speeds", "below_peak", "demands")
     class BelowPeakEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -68,6 +68,7 @@ class AgentReport(_message.Message):
     SLEEP_FIELD_NUMBER: _ClassVar[int]
     SPEEDS_FIELD_NUMBER: _ClassVar[int]
     BELOW_PEAK_FIELD_NUMBER: _ClassVar[int]
+    DEMANDS_FIELD_NUMBER: _ClassVar[int]
     seq: int
     updates: _containers.RepeatedCompositeFieldContainer[TaskUpdate]
     power: _containers.RepeatedCompositeFieldContainer[PowerChange]
@@ -75,7 +76,18 @@ class AgentReport(_message.Message):
     sleep: _containers.RepeatedCompositeFieldContainer[SleepChange]
     speeds: _containers.RepeatedCompositeFieldContainer[SpeedChange]
     below_peak: _containers.ScalarMap[str, int]
-    def __init__(self, seq: _Optional[int] = ..., updates: _Optional[_Iterable[_Union[TaskUpdate, _Mapping]]] = ..., power: _Optional[_Iterable[_Union[PowerChange, _Mapping]]] = ..., caps: _Optional[_Iterable[_Union[CapChange, _Mapping]]] = ..., sleep: _Optional[_Iterable[_Union[SleepChange, _Mapping]]] = ..., speeds: _Optional[_Iterable[_Union[SpeedChange, _Mapping]]] = ..., below_peak: _Optional[_Mapping[str, int]] = ...) -> None: ...
+    demands: _containers.RepeatedCompositeFieldContainer[DemandChange]
+    def __init__(self, seq: _Optional[int] = ..., updates: _Optional[_Iterable[_Union[TaskUpdate, _Mapping]]] = ..., power: _Optional[_Iterable[_Union[PowerChange, _Mapping]]] = ..., caps: _Optional[_Iterable[_Union[CapChange, _Mapping]]] = ..., sleep: _Optional[_Iterable[_Union[SleepChange, _Mapping]]] = ..., speeds: _Optional[_Iterable[_Union[SpeedChange, _Mapping]]] = ..., below_peak: _Optional[_Mapping[str, int]] = ..., demands: _Optional[_Iterable[_Union[DemandChange, _Mapping]]] = ...) -> None: ...
+
+class DemandChange(_message.Message):
+    __slots__ = ("task", "at_us", "demand")
+    TASK_FIELD_NUMBER: _ClassVar[int]
+    AT_US_FIELD_NUMBER: _ClassVar[int]
+    DEMAND_FIELD_NUMBER: _ClassVar[int]
+    task: str
+    at_us: int
+    demand: int
+    def __init__(self, task: _Optional[str] = ..., at_us: _Optional[int] = ..., demand: _Optional[int] = ...) -> None: ...
 
 class SleepChange(_message.Message):
     __slots__ = ("host", "at_us", "asleep", "serial", "ready_us")

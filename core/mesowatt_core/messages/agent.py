@@ -77,6 +77,14 @@ class SpeedChange(Struct, gc=False):
     whole: bool = False  # it is that of the task's gang
 
 
+class DemandChange(Message):
+    """That of a task's present phase, where its agent's energy must be divided."""
+
+    task: str
+    at_us: int
+    demand: int
+
+
 class AgentReport(Message):
     """Numbered, and sent again until it is acknowledged."""
 
@@ -86,9 +94,9 @@ class AgentReport(Message):
     caps: list[CapChange] = []
     sleep: list[SleepChange] = []
     speeds: list[SpeedChange] = []
-    below_peak: dict[
-        str, int
-    ] = {}  # by capped host: how far its demand is now under that of its phases' peaks
+    demands: list[DemandChange] = []
+    # By capped host: how far its demand is now under that of its phases' peaks.
+    below_peak: dict[str, int] = {}
 
 
 class Pace(Message):
