@@ -29,6 +29,11 @@ new MutationObserver(() => side.ariaBusy === "false" && requestAnimationFrame(()
     .observe(side, { attributeFilter: ["aria-busy"] });
 document.getElementById("zoom-in").click();
 """
+# Keeps the most seconds by which the page's picture of a run at speed 1 was behind the clock.
+_LAG = """import("/assets/axis.js").then(({ sides }) => setInterval(() => {
+    const facts = sides[0]?.inProgress && sides[0].facts;
+    if (facts?.tasks && facts.epoch) window.lag = Math.max(window.lag ?? 0, Date.now() / 1000 - facts.epoch - facts.end);
+}, 50))"""
 
 
 def cpu_s(pid: int) -> float:
@@ -102,6 +107,7 @@ def live(pairs: str = "3") -> None:
                     (folder / "run").mkdir()
                     client = stack.enter_context(viewing(folder))
                     page.open(client.url)
+                    page.evaluate(_LAG)
                     before = cpu_s(client.pid)
                 run = start(
                     Command(["-m", "mesowatt", "run", *inputs, "-p", "bin-pack", "--out", "run"]), folder
@@ -114,6 +120,7 @@ def live(pairs: str = "3") -> None:
                 if watched:
                     page.until(lambda: page.texts(".summary .badge") == ["ended"])
                     note = f", server {cpu_s(client.pid) - before:.1f} CPU-s"
+                    note += f", at most {page.evaluate('window.lag'):.2f} s behind"
                     page.open("about:blank")
             seconds[watched].append(json.loads((folder / "run/summary.json").read_text())["makespan_s"])
             print(f"{'watched' if watched else 'alone':8}{seconds[watched][-1]:6.2f} s{note}", flush=True)

@@ -38,8 +38,8 @@ class Guard:
         # Other users can read a browser's command line, so what goes there works only once.
         self.once = secrets.token_hex(24)
         self._hosts = Access("", None, [address.host])
-        self._cookie = f"mesowatt-view-{address.port}"
-        self._pass = hmac.new(self.token.encode(), b"page", "sha256").hexdigest()
+        self._cookie = f"mw{address.port}"  # short, as a browser sends those of all ports
+        self._pass = hmac.new(self.token.encode(), b"page", "sha256").hexdigest()[:16]
 
     def check_origin(self, request: web.Request) -> None:
         host = request.headers.get("Host", "")
@@ -67,7 +67,7 @@ class Guard:
         """The cookie opens only the empty page, so that an address without the token can be reloaded."""
         if "token" in request.query or not _same(request.cookies.get(self._cookie, ""), self._pass):
             self.check_token(request)
-        page.set_cookie(self._cookie, self._pass, httponly=True, samesite="Lax")
+        page.set_cookie(self._cookie, self._pass, httponly=True, samesite="Lax", max_age=30 * 86400)
 
 
 def _same(given: str, secret: str) -> bool:

@@ -32,7 +32,7 @@ def _panel(series: dict[str, Steps], start: float, end: float, columns: int) -> 
     ranges = {}
     for name, each in series.items():
         low, high = each.extremes(t)
-        ranges[name] = {"low": np.append(low, low[-1]), "high": np.append(high, high[-1])}
+        ranges[name] = {"low": np.append(low, each.at(end)), "high": np.append(high, each.at(end))}
         if name == "draw":
             ranges[name]["peak_at"] = each.peak_times(t, high)
     return {"t": t, "series": ranges}

@@ -50,7 +50,9 @@ def timeline(run: Watched, window: Window, colouring: str, search: str) -> dict[
     bands["end"] = np.minimum(bands["end"], run.now)
     if len(bands["host"]) <= MOST_SHAPES:
         answer["bands"] = bands | {"kinds": BANDS}
-    if len(placed) <= _MOST_TO_MERGE and (pieces := _pieces(run, placed)):
+    if len(placed) <= _MOST_TO_MERGE and (
+        pieces := _pieces(run, placed, (window.end - window.start) / window.columns / 4)
+    ):
         rows, top, bottom = (column[seen[pieces[0]]] for column in pieces)
         return answer | _shapes(run, rows, colouring, found) | {"top": top, "bottom": bottom}
     if found is not None:
@@ -58,8 +60,11 @@ def timeline(run: Watched, window: Window, colouring: str, search: str) -> dict[
     return answer | {"grid": _grid(run, window, np.flatnonzero(seen), None if "bands" in answer else bands)}
 
 
-def _pieces(run: Watched, rows: Column) -> tuple[Column, Column, Column] | None:
-    """Each rectangle's task, top and bottom. None if there are too many."""
+def _pieces(run: Watched, rows: Column, slack_s: float) -> tuple[Column, Column, Column] | None:
+    """Each rectangle's task, top and bottom. None if there are too many.
+
+    The tasks of a live wide job start and end a moment apart, and are joined unless that could be seen.
+    """
     tasks, capacity = run.work.tasks, run.hosts.agents["cpus"]
     fills = tasks["cpus"][rows] >= capacity[tasks["host"][rows]]
     wide, sharing = rows[fills], rows[~fills]
@@ -68,8 +73,8 @@ def _pieces(run: Watched, rows: Column) -> tuple[Column, Column, Column] | None:
     wide = wide[np.lexsort((tasks["host"][wide], tasks["attempt"][wide]))]
     host = tasks["host"][wide]
     begins = np.diff(host, prepend=-2) != 1
-    for column in (tasks["attempt"], tasks["state"], tasks["start"], tasks["end"]):
-        begins |= np.diff(or_else(column[wide], -1), prepend=-2) != 0
+    for name, slack in (("attempt", 0), ("state", 0), ("start", slack_s), ("end", slack_s)):
+        begins |= np.abs(np.diff(or_else(tasks[name][wide], -1e18), prepend=-2e18)) > slack
     firsts = np.flatnonzero(begins)
     if len(firsts) + len(sharing) > MOST_SHAPES:
         return None

@@ -13,7 +13,10 @@ export class NoAnswer extends Error {}
 /** The server cannot be reached, which the page says by itself. */
 export class Unreachable extends Error {}
 
-addEventListener("unhandledrejection", (event) => event.reason instanceof Unreachable && event.preventDefault());
+addEventListener(
+  "unhandledrejection",
+  (event) => event.reason instanceof Unreachable && event.preventDefault(),
+);
 
 export function trouble(text) {
   Object.assign(byId("trouble"), { textContent: text, hidden: !text });

@@ -27,7 +27,9 @@ export function range() {
 /** Round times with their labels, for a plot of this width. None is so near its end as to be cut off. */
 export function ticks(clock, width) {
   const [from, to] = range();
-  return clock.ticks(from, to, width / 85).filter(([t, label]) => ((to - t) / (to - from)) * width + RIGHT > 3.6 * label.length);
+  return clock
+    .ticks(from, to, width / 85)
+    .filter(([t, label]) => ((to - t) / (to - from)) * width + RIGHT > 3.6 * label.length);
 }
 
 /** A view that reaches the end of a run in progress goes on following it. */
@@ -38,7 +40,7 @@ export function zoomTo(from, to, more = {}, passing = false) {
   const left = clamp(from, start, end - span);
   let times = { from: rounded(left), to: rounded(left + span) };
   if (span >= end - start) times = {};
-  else if (to >= end && sides.some((side) => side.facts?.status === "running")) times = { last: rounded(span) };
+  else if (to >= end && sides.some((side) => side.inProgress)) times = { last: rounded(span) };
   change({ from: null, to: null, last: null, ...times, ...more }, passing);
 }
 
@@ -82,7 +84,10 @@ export class Surface {
   place() {
     const [from, to] = range();
     this.node.style.inset = `${TOP}px ${RIGHT}px ${AXIS_HEIGHT}px ${gutter()}px`;
-    for (const [line, t] of [[this.lines.cursor, cursor], [this.lines.pin, state.at]]) {
+    for (const [line, t] of [
+      [this.lines.cursor, cursor],
+      [this.lines.pin, state.at],
+    ]) {
       line.hidden = t === null || t < from || t > to;
       line.style.left = `${(100 * (t - from)) / (to - from)}%`;
     }
@@ -90,7 +95,10 @@ export class Surface {
 
   #point(event) {
     const [box, [from, to]] = [this.node.getBoundingClientRect(), range()];
-    const [x, y] = [clamp(event.clientX - box.left, 0, box.width), clamp(event.clientY - box.top, 0, box.height)];
+    const [x, y] = [
+      clamp(event.clientX - box.left, 0, box.width),
+      clamp(event.clientY - box.top, 0, box.height),
+    ];
     return { x, y, t: from + (x / box.width) * (to - from) };
   }
 
@@ -109,7 +117,10 @@ export class Surface {
     if (press.pans) return panBy((press.x - point.x) / this.node.clientWidth, true, press.range);
     press.rows = this.chart.pickRows && Math.abs(point.y - press.y) > 30;
     const span = (a, b) => [`${Math.min(a, b)}px`, `${Math.abs(a - b)}px`];
-    const [[left, width], [top, height]] = [span(press.x, point.x), press.rows ? span(press.y, point.y) : [0, "100%"]];
+    const [[left, width], [top, height]] = [
+      span(press.x, point.x),
+      press.rows ? span(press.y, point.y) : [0, "100%"],
+    ];
     Object.assign(this.selection.style, { left, width, top, height });
     this.selection.hidden = false;
   }
@@ -120,7 +131,9 @@ export class Surface {
     if (!press || (press.moved && press.pans)) return;
     hideTip();
     if (!press.moved) return this.chart.click(point);
-    const rows = press.rows ? this.chart.pickRows(Math.min(press.y, point.y), Math.max(press.y, point.y)) : {};
+    const rows = press.rows
+      ? this.chart.pickRows(Math.min(press.y, point.y), Math.max(press.y, point.y))
+      : {};
     zoomTo(Math.min(press.t, point.t), Math.max(press.t, point.t), rows);
   }
 

@@ -20,7 +20,8 @@ const REASONS = {
 const MOST_STRETCHES = 8;
 const paint = (code) => `var(--${REASONS[code]?.[1] ?? "muted"})`;
 const reason = (code) => el("span", swatch(paint(code)), REASONS[code]?.[0] ?? code);
-const section = (title, ...children) => el("section", { dataset: { part: title } }, el("h3", title), children);
+const section = (title, ...children) =>
+  el("section", { dataset: { part: title } }, el("h3", title), children);
 const note = (text) => el("p.note", text);
 const jobLink = (side, job, framework) => link(job, () => side.showJob(job, framework));
 const hostLink = (side, host) => link(host, () => side.showHost(host));
@@ -30,7 +31,8 @@ let slow = new AbortController(); // browsers keep only six connections, which t
 
 export async function showDetails() {
   const [mine, pane, side] = [++turn, byId("details"), sides[state.side ?? 0] ?? sides[0]];
-  const shown = state.show === "waits" ? waits : state.show === "differences" && sides[1] ? differences : null;
+  const shown =
+    state.show === "waits" ? waits : state.show === "differences" && sides[1] ? differences : null;
   const show = side && (state.job ? job : state.at !== null ? instant : shown);
   pane.hidden = !show;
   pane.ariaBusy = Boolean(show);
@@ -45,7 +47,11 @@ export async function showDetails() {
   if (!show) return;
   const [title, ...body] = await show(side);
   if (mine !== turn) return;
-  const close = el("button.quiet", { onclick: () => change(NO_DETAILS), ariaLabel: "Close", title: "Close (Esc)" }, "✕");
+  const close = el(
+    "button.quiet",
+    { onclick: () => change(NO_DETAILS), ariaLabel: "Close", title: "Close (Esc)" },
+    "✕",
+  );
   const letter = sides.length > 1 && show !== differences && el("span.letter", "AB"[side.index]);
   fill(pane, el("div.heading", el("h2", letter, title), close), body);
   pane.ariaBusy = false;
@@ -64,19 +70,31 @@ function lookUp(side) {
 
 /** A part that is filled in once the server has worked it out. */
 function later(question, parameters, render) {
-  const node = el("div", { ariaBusy: true }, note("Working this out from the whole trace. The first time takes longest."));
+  const node = el(
+    "div",
+    { ariaBusy: true },
+    note("Working this out from the whole trace. The first time takes longest."),
+  );
   const done = (content) => {
     fill(node, content);
     node.ariaBusy = false;
   };
-  ask(question, parameters, slow.signal).then((answer) => done(render(answer)), (error) => done(note(error.message)));
+  ask(question, parameters, slow.signal).then(
+    (answer) => done(render(answer)),
+    (error) => done(note(error.message)),
+  );
   return node;
 }
 
 function job(side) {
   const { chosen } = side;
-  if (!chosen) return [state.job, note(side.facts?.figures ? "This run has no such job." : "The trace is still being read.")];
-  const owner = (key) => chosen[key] && link(chosen[key], () => change({ search: `${key}:${chosen[key]}`, page: null }));
+  if (!chosen)
+    return [
+      state.job,
+      note(side.facts?.figures ? "This run has no such job." : "The trace is still being read."),
+    ];
+  const owner = (key) =>
+    chosen[key] && link(chosen[key], () => change({ search: `${key}:${chosen[key]}`, page: null }));
   const facts = pairs([
     ["Kind", chosen.kind !== chosen.job && owner("kind")],
     ["User", owner("user")],
@@ -84,29 +102,49 @@ function job(side) {
     ["Framework", side.facts?.frameworks > 1 && owner("framework")],
     ["CPUs", format.number(chosen.cpus)],
     ["Submitted", side.time(chosen.submit)],
-    [chosen.wait > 0 ? ["Waited ", el("i.key.wait", { title: "As marked above the hosts" })] : "Waited", format.duration(chosen.wait)],
+    [
+      chosen.wait > 0 ? ["Waited ", el("i.key.wait", { title: "As marked above the hosts" })] : "Waited",
+      format.duration(chosen.wait),
+    ],
     ["Started", chosen.start !== null && side.time(chosen.start)],
     ["Ran for", chosen.run_time !== null && format.duration(chosen.run_time)],
-    ...sides.filter((other) => other !== side && other.chosen).map((other) => [
-      `In ${"AB"[other.index]}`,
-      link(`waited ${format.duration(other.chosen.wait)}`, () => other.showJob(chosen.job, chosen.framework)),
-    ]),
+    ...sides
+      .filter((other) => other !== side && other.chosen)
+      .map((other) => [
+        `In ${"AB"[other.index]}`,
+        link(`waited ${format.duration(other.chosen.wait)}`, () =>
+          other.showJob(chosen.job, chosen.framework),
+        ),
+      ]),
   ]);
-  const why = later("why", { run: side.name, job: chosen.job, framework: chosen.framework }, (told) => explained(side, told));
+  const why = later("why", { run: side.name, job: chosen.job, framework: chosen.framework }, (told) =>
+    explained(side, told),
+  );
   return [
     [el("span.name", { title: chosen.job }, chosen.job), badge(chosen.state)],
     facts,
     el("button", { onclick: () => side.zoomToJob(side.chosen) }, "Zoom to this job"),
     section("Why it waited", why),
-    chosen.attempts.length > 0 && section("Where it ran", chosen.attempts.map((each) => attempt(side, each, chosen.attempts.length))),
+    chosen.attempts.length > 0 &&
+      section(
+        "Where it ran",
+        chosen.attempts.map((each) => attempt(side, each, chosen.attempts.length)),
+      ),
     chosen.start !== null && section("Beside it", beside(side, chosen)),
   ];
 }
 
 function attempt(side, { attempt: number, start, end, launched, state: outcome, hosts, tasks }, count) {
-  const time = start === null ? `Launched at ${side.time(launched)}` : `${side.time(start)}${end === null ? "" : `, for ${format.duration(end - start)}`}`;
+  const time =
+    start === null
+      ? `Launched at ${side.time(launched)}`
+      : `${side.time(start)}${end === null ? "" : `, for ${format.duration(end - start)}`}`;
   const more = tasks > hosts.length && ` and ${format.number(tasks - hosts.length)} more`;
-  return el("div.item", el("p", count > 1 && `${number}. `, time, " ", badge(outcome)), el("p.note", listed(hosts.map((host) => hostLink(side, host))), more));
+  return el(
+    "div.item",
+    el("p", count > 1 && `${number}. `, time, " ", badge(outcome)),
+    el("p.note", listed(hosts.map((host) => hostLink(side, host))), more),
+  );
 }
 
 function beside(side, { beside: rows, neighbours }) {
@@ -116,39 +154,66 @@ function beside(side, { beside: rows, neighbours }) {
     { title: "Together", number: true, cell: (row) => format.duration(row.seconds) },
   ];
   if (!rows.length) return note("It had its hosts to itself.");
-  return [table(columns, rows), neighbours > rows.length && note(`The ${rows.length} longest of ${format.number(neighbours)} tasks.`)];
+  return [
+    table(columns, rows),
+    neighbours > rows.length && note(`The ${rows.length} longest of ${format.number(neighbours)} tasks.`),
+  ];
 }
 
 function explained(side, { reasons, slowed, framework, reason: fate }) {
   const length = (each) => each.end - each.start;
   const totals = new Map();
   for (const each of reasons) totals.set(each.code, (totals.get(each.code) ?? 0) + length(each));
-  const longest = reasons.toSorted((a, b) => length(b) - length(a)).slice(0, MOST_STRETCHES).sort((a, b) => a.start - b.start);
+  const longest = reasons
+    .toSorted((a, b) => length(b) - length(a))
+    .slice(0, MOST_STRETCHES)
+    .sort((a, b) => a.start - b.start);
   const whole = reasons.reduce((sum, each) => sum + length(each), 0);
-  const piece = (each) => el("i", { style: { flexGrow: (1000 * length(each)) / whole, background: paint(each.code) } });
-  const stretch = (each) => el(
-    "div.item",
-    { style: { borderColor: paint(each.code) } },
-    el("p", `${side.time(each.start)}, for ${format.duration(length(each))}`),
-    el("p.note", each.detail ? each.detail[0].toUpperCase() + each.detail.slice(1) : (REASONS[each.code]?.[0] ?? each.code), each.blockers.length > 0 && [": ", listed(each.blockers.map((name) => jobLink(side, name, framework)))]),
-  );
+  const piece = (each) =>
+    el("i", { style: { flexGrow: (1000 * length(each)) / whole, background: paint(each.code) } });
+  const stretch = (each) =>
+    el(
+      "div.item",
+      { style: { borderColor: paint(each.code) } },
+      el("p", `${side.time(each.start)}, for ${format.duration(length(each))}`),
+      el(
+        "p.note",
+        each.detail
+          ? each.detail[0].toUpperCase() + each.detail.slice(1)
+          : (REASONS[each.code]?.[0] ?? each.code),
+        each.blockers.length > 0 && [
+          ": ",
+          listed(each.blockers.map((name) => jobLink(side, name, framework))),
+        ],
+      ),
+    );
   return [
     fate && el("p", `Outcome: ${fate}`),
     reasons.length ? el("div.stretches", reasons.map(piece)) : note("It did not wait."),
-    pairs([...totals].sort((a, b) => b[1] - a[1]).map(([code, seconds]) => [reason(code), format.duration(seconds)])),
+    pairs(
+      [...totals]
+        .sort((a, b) => b[1] - a[1])
+        .map(([code, seconds]) => [reason(code), format.duration(seconds)]),
+    ),
     longest.map(stretch),
-    reasons.length > longest.length && note(`The ${longest.length} longest of ${format.number(reasons.length)} stretches.`),
-    slowed?.run_time_s > slowed?.full_speed_s && section("What slowed it", pairs([
-      ["At full speed", format.duration(slowed.full_speed_s)],
-      ["Caps added", format.duration(slowed.caps_s)],
-      ["Neighbours added", format.duration(slowed.neighbours_s)],
-    ])),
+    reasons.length > longest.length &&
+      note(`The ${longest.length} longest of ${format.number(reasons.length)} stretches.`),
+    slowed?.run_time_s > slowed?.full_speed_s &&
+      section(
+        "What slowed it",
+        pairs([
+          ["At full speed", format.duration(slowed.full_speed_s)],
+          ["Caps added", format.duration(slowed.caps_s)],
+          ["Neighbours added", format.duration(slowed.neighbours_s)],
+        ]),
+      ),
   ];
 }
 
 async function instant(side) {
   const drawn = await ask("draw", { run: side.name, t: state.at, scope: state.scope });
-  const share = (part, whole) => el("i.bar", el("i", { style: { width: `${whole ? (100 * part) / whole : 0}%` } }));
+  const share = (part, whole) =>
+    el("i.bar", el("i", { style: { width: `${whole ? (100 * part) / whole : 0}%` } }));
   const watts = { title: "Draw", number: true, cell: (row) => format.watts(row.watts) };
   const jobs = [
     { title: "Job", cell: (row) => jobLink(side, row.job, row.framework) },
@@ -156,12 +221,16 @@ async function instant(side) {
     { ...watts, title: "Above idle" },
   ];
   const hosts = [
-    { title: "Host", cell: (row) => [hostLink(side, row.host), row.health !== "up" && [" ", badge(row.health)]] },
+    {
+      title: "Host",
+      cell: (row) => [hostLink(side, row.host), row.health !== "up" && [" ", badge(row.health)]],
+    },
     { title: "Tasks", number: true, cell: (row) => format.number(row.tasks) },
     { title: "Cap", number: true, cell: (row) => (row.cap < 1 ? format.percent(row.cap) : "none") },
     watts,
   ];
-  const most = (rows, all, noun) => all > rows.length && note(`The ${rows.length} that drew most, of ${format.some(all, noun)}.`);
+  const most = (rows, all, noun) =>
+    all > rows.length && note(`The ${rows.length} that drew most, of ${format.some(all, noun)}.`);
   return [
     `Power at ${side.time(drawn.t)}`,
     pairs([
@@ -170,7 +239,11 @@ async function instant(side) {
       ["Idle part", format.watts(drawn.idle)],
       ...Object.entries(drawn.limits).map(([name, value]) => [SERIES[name].label, format.watts(value)]),
     ]),
-    section("Who drew it", drawn.running ? table(jobs, drawn.jobs) : note("No job was running."), most(drawn.jobs, drawn.running, "running job")),
+    section(
+      "Who drew it",
+      drawn.running ? table(jobs, drawn.jobs) : note("No job was running."),
+      most(drawn.jobs, drawn.running, "running job"),
+    ),
     section("Hosts", table(hosts, drawn.hosts), most(drawn.hosts, drawn.agents, "host")),
   ];
 }
@@ -182,7 +255,12 @@ function waits(side) {
     { title: "Time", number: true, cell: (row) => format.duration(row.seconds) },
     { title: "Share", number: true, cell: (row) => format.percent(row.share) },
   ];
-  return ["Why jobs waited", later("waits", { run: side.name }, (rows) => (rows.length ? table(columns, rows) : note("No job waited.")))];
+  return [
+    "Why jobs waited",
+    later("waits", { run: side.name }, (rows) =>
+      rows.length ? table(columns, rows) : note("No job waited."),
+    ),
+  ];
 }
 
 function differences() {
@@ -195,7 +273,14 @@ function differences() {
   ];
   const render = ({ same, first, sooner, later: slower, winners, losers }) => [
     first
-      ? section("The first decision that differs", pairs([["Time", a.time(first.t)], ["Job", first.job && jobLink(a, first.job)]]), ["a", "b"].map((key) => el("p.item", `${key.toUpperCase()}: ${first[key] || "nothing then"}`)))
+      ? section(
+          "The first decision that differs",
+          pairs([
+            ["Time", a.time(first.t)],
+            ["Job", first.job && jobLink(a, first.job)],
+          ]),
+          ["a", "b"].map((key) => el("p.item", `${key.toUpperCase()}: ${first[key] || "nothing then"}`)),
+        )
       : el("p", same ? "The runs are the same." : "The runs make the same decisions, with other results."),
     !same && el("p", `In B, ${format.some(sooner, "job")} ended sooner and ${format.number(slower)} later.`),
     winners.length > 0 && section("Won most in B", table(columns, winners)),

@@ -1,7 +1,8 @@
 // Builds elements. Strings always become text nodes, so no name in a trace can be taken for markup.
 
 export const byId = (id) => document.getElementById(id);
-export const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
+export const colour = (name) =>
+  getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
 export const clamp = (value, least, most) => Math.max(least, Math.min(most, value));
 export const FONT = "11px system-ui, sans-serif";
 
@@ -31,15 +32,26 @@ export const listed = (nodes) => nodes.flatMap((node, at) => (at ? [", ", node] 
 /** Each column is { title, cell(row), number?, wide? }. Those that are `wide` go where there is no room. */
 export function table(columns, rows, decorate = () => ({})) {
   const kind = (column) => (column.number ? ".number" : "") + (column.wide ? ".wide" : "");
-  const head = el("tr", columns.map((column) => el(`th${kind(column)}`, column.head ?? {}, column.title)));
-  const line = (row) => el("tr", decorate(row), columns.map((column) => el(`td${kind(column)}`, column.cell(row))));
+  const head = el(
+    "tr",
+    columns.map((column) => el(`th${kind(column)}`, column.head ?? {}, column.title)),
+  );
+  const line = (row) =>
+    el(
+      "tr",
+      decorate(row),
+      columns.map((column) => el(`td${kind(column)}`, column.cell(row))),
+    );
   return el("div.scrolls", el("table", el("thead", head), el("tbody", rows.map(line))));
 }
 
 /** Names and values. A pair without a value is left out. */
 export function pairs(entries) {
   const given = entries.filter(([, value]) => value);
-  return el("dl", given.map(([name, value]) => el("div", el("dt", name), el("dd", value))));
+  return el(
+    "dl",
+    given.map(([name, value]) => el("div", el("dt", name), el("dd", value))),
+  );
 }
 
 /** A heading that sorts by `key` when clicked. `sort` is the present key, after a minus if the highest come first. */

@@ -23,7 +23,12 @@ export const duration = known((seconds) => {
   if (seconds < 0) return `−${duration(-seconds)}`;
   if (seconds && seconds < 0.9995) return `${Number((seconds * 1000).toPrecision(3))} ms`;
   if (seconds < 59.95) return `${Number(seconds.toPrecision(3))} s`;
-  const units = [[DAY, "d"], [HOUR, "h"], [MINUTE, "min"], [1, "s"]];
+  const units = [
+    [DAY, "d"],
+    [HOUR, "h"],
+    [MINUTE, "min"],
+    [1, "s"],
+  ];
   const at = units.findIndex(([size], place) => seconds >= size - units[place + 1][0] / 2);
   const [[large, name], [small, part]] = units.slice(at);
   const rounded = Math.round(seconds / small) * small;
@@ -31,7 +36,21 @@ export const duration = known((seconds) => {
   return `${Math.floor(rounded / large)} ${name}${rest ? ` ${rest} ${part}` : ""}`;
 });
 
-const STEPS = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, ...[1, 2, 3, 6, 12].map((hours) => hours * HOUR)];
+const STEPS = [
+  1,
+  2,
+  5,
+  10,
+  15,
+  30,
+  60,
+  120,
+  300,
+  600,
+  900,
+  1800,
+  ...[1, 2, 3, 6, 12].map((hours) => hours * HOUR),
+];
 
 function roundUp(least) {
   const power = 10 ** Math.floor(Math.log10(least));
@@ -65,16 +84,26 @@ export class Clock {
   ticks(from, to, count) {
     const [least, offset] = [(to - from) / Math.max(1, count), this.epoch ?? 0];
     if (this.epoch !== null && least > 14 * DAY) return this.#months(from, to, least);
-    const step = least < 1 ? roundUp(least) : (STEPS.find((each) => each >= least) ?? DAY * roundUp(Math.max(1, least / DAY)));
+    const step =
+      least < 1
+        ? roundUp(least)
+        : (STEPS.find((each) => each >= least) ?? DAY * roundUp(Math.max(1, least / DAY)));
     const first = Math.ceil((from + offset) / step);
-    const times = Array.from({ length: Math.floor((to + offset) / step) - first + 1 }, (_, at) => (first + at) * step - offset);
+    const times = Array.from(
+      { length: Math.floor((to + offset) / step) - first + 1 },
+      (_, at) => (first + at) * step - offset,
+    );
     return times.map((t) => [t, this.#label(t, step)]);
   }
 
   #label(t, step) {
-    const { days, day, hours, minutes, seconds } = this.#parts(t, Math.max(0, Math.ceil(-Math.log10(step) - 1e-9)));
+    const { days, day, hours, minutes, seconds } = this.#parts(
+      t,
+      Math.max(0, Math.ceil(-Math.log10(step) - 1e-9)),
+    );
     const midnight = !hours && !Number(minutes) && !Number(seconds);
-    if (this.epoch === null) return midnight && (days || step >= DAY) ? `${days} d` : `${hours}:${minutes}:${seconds}`;
+    if (this.epoch === null)
+      return midnight && (days || step >= DAY) ? `${days} d` : `${hours}:${minutes}:${seconds}`;
     return midnight ? day : `${two(hours)}:${minutes}${step < MINUTE ? `:${seconds}` : ""}`;
   }
 

@@ -10,10 +10,23 @@ export class JobList {
   constructor(side) {
     this.side = side;
     this.count = el("span.legend");
-    this.during = el("input", { type: "checkbox", onchange: () => change({ during: this.during.checked ? "view" : null, page: null }) });
+    this.during = el("input", {
+      type: "checkbox",
+      onchange: () => change({ during: this.during.checked ? "view" : null, page: null }),
+    });
     this.body = el("div");
-    const waits = el("button.quiet", { onclick: () => change({ ...NO_DETAILS, show: "waits", side: side.index || null }) }, "Why they waited");
-    const head = el("div.heading", el("h3", "Jobs"), this.count, el("label.controls", this.during, "Only this time"), waits);
+    const waits = el(
+      "button.quiet",
+      { onclick: () => change({ ...NO_DETAILS, show: "waits", side: side.index || null }) },
+      "Why they waited",
+    );
+    const head = el(
+      "div.heading",
+      el("h3", "Jobs"),
+      this.count,
+      el("label.controls", this.during, "Only this time"),
+      waits,
+    );
     this.node = el("section.card.jobs", head, this.body);
     this.refresh = coalesced(() => this.#load());
   }
@@ -32,16 +45,29 @@ export class JobList {
     this.shown = shown;
     this.during.checked = Boolean(state.during);
     const hosts = list.hosts.map((host) => link(host, () => side.showHost(host)));
-    fill(this.count, el("span", state.search ? `${format.number(list.total)} found` : format.number(list.total)), hosts.length > 0 && el("span", "Hosts: ", listed(hosts)));
+    fill(
+      this.count,
+      el("span", state.search ? `${format.number(list.total)} found` : format.number(list.total)),
+      hosts.length > 0 && el("span", "Hosts: ", listed(hosts)),
+    );
     const decorate = (row) => ({
       className: row.job === state.job && row.framework === state.framework ? "chosen" : "",
       onclick: () => side.showJob(row.job, row.framework),
     });
-    fill(this.body, list.total ? [table(this.#columns(), list.rows, decorate), this.#pager(list)] : el("p.note", state.search ? "No job matches." : "No jobs."));
+    fill(
+      this.body,
+      list.total
+        ? [table(this.#columns(), list.rows, decorate), this.#pager(list)]
+        : el("p.note", state.search ? "No job matches." : "No jobs."),
+    );
   }
 
   get #sort() {
-    return ["job", "kind", "user", "framework", "state", "submit", "wait", "run_time", "cpus"].includes(state.sort?.replace(/^-/, "")) ? state.sort : "submit";
+    return ["job", "kind", "user", "framework", "state", "submit", "wait", "run_time", "cpus"].includes(
+      state.sort?.replace(/^-/, ""),
+    )
+      ? state.sort
+      : "submit";
   }
 
   #columns() {
@@ -55,7 +81,9 @@ export class JobList {
     const name = (text) => el("span.name", { title: text }, text);
     return [
       column("Job", "job", (job) => link(job, null)),
-      ...Object.keys(texts).filter((key) => side.facts.groupings.includes(key)).map((key) => column(texts[key], key, name, { wide: true })),
+      ...Object.keys(texts)
+        .filter((key) => side.facts.groupings.includes(key))
+        .map((key) => column(texts[key], key, name, { wide: true })),
       column("State", "state", badge),
       column("Submitted", "submit", (t) => side.clock.time(t), { wide: true }),
       column("Wait", "wait", format.duration, { number: true }),
@@ -65,8 +93,17 @@ export class JobList {
   }
 
   #pager({ page, size, total }) {
-    const turn = (text, to, disabled) => el("button", { disabled, onclick: () => change({ page: to || null }) }, text);
+    const turn = (text, to, disabled) =>
+      el("button", { disabled, onclick: () => change({ page: to || null }) }, text);
     const shown = `${format.number(page * size + 1)} to ${format.number(Math.min(total, (page + 1) * size))} of ${format.number(total)}`;
-    return total > size && el("div.pager", shown, turn("Previous", page - 1, !page), turn("Next", page + 1, (page + 1) * size >= total));
+    return (
+      total > size &&
+      el(
+        "div.pager",
+        shown,
+        turn("Previous", page - 1, !page),
+        turn("Next", page + 1, (page + 1) * size >= total),
+      )
+    );
   }
 }

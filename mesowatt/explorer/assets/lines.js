@@ -6,7 +6,9 @@ import * as format from "./format.js";
 import { Panel } from "./panel.js";
 import { change, NO_DETAILS, state } from "./state.js";
 
-const COUNTS = Array.from({ length: 13 }, (_, power) => [1, 2, 5].map((factor) => factor * 10 ** power)).flat();
+const COUNTS = Array.from({ length: 13 }, (_, power) =>
+  [1, 2, 5].map((factor) => factor * 10 ** power),
+).flat();
 
 export const CHARTS = {
   power: { title: "Power", unit: format.watts, height: 160 },
@@ -54,17 +56,28 @@ export class Lines extends Panel {
     const banded = names.some((name) => series[name].low);
     const unknown = this.name === "power" && !series.draw && this.side.facts?.hosts > 0;
     this.node.classList.toggle("empty", unknown && !names.length);
-    const layers = names.toReversed(); // the first is drawn last, on top
+    // From the bottom up. Dashes go on top, since a limit that binds would be hidden by the draw.
+    const layers = names.toReversed().sort((a, b) => Boolean(SERIES[a].dash) - Boolean(SERIES[b].dash));
     const built = JSON.stringify([names, unknown, banded, width, colour("ink"), gutter(), this.side.clock]);
     if (built !== this.#built) {
       this.#built = built;
       this.#chart?.destroy();
       this.#chart = new uPlot(this.#options(layers, banded, width), [[]], this.plot);
       this.values = Object.fromEntries(names.map((name) => [name, el("b", { dataset: { series: name } })]));
-      const key = (name) => el(SERIES[name].dash ? "i.key.dashed" : "i.key", { style: { color: `var(--${SERIES[name].paint})` } });
-      fill(this.legend, names.map((name) => el("span", key(name), SERIES[name].label, this.values[name])), unknown && el("span.unknown", "The draw of one or more hosts is unknown."));
+      const key = (name) =>
+        el(SERIES[name].dash ? "i.key.dashed" : "i.key", {
+          style: { color: `var(--${SERIES[name].paint})` },
+        });
+      fill(
+        this.legend,
+        names.map((name) => el("span", key(name), SERIES[name].label, this.values[name])),
+        unknown && el("span.unknown", "The draw of one or more hosts is unknown."),
+      );
     }
-    const columns = [...layers.map((name) => series[name].high), ...(banded ? layers.map((name) => series[name].low) : [])];
+    const columns = [
+      ...layers.map((name) => series[name].high),
+      ...(banded ? layers.map((name) => series[name].low) : []),
+    ];
     this.#chart.batch(() => this.#chart.setData([t, ...columns]));
   }
 
@@ -72,9 +85,20 @@ export class Lines extends Panel {
     const paint = (name) => colour(SERIES[name].paint);
     const common = { paths: uPlot.paths.stepped({ align: 1 }), points: { show: false } };
     const wash = (name) => (SERIES[name].filled ? `${paint(name)}1f` : undefined);
-    const line = (name) => ({ ...common, stroke: paint(name), width: banded ? 1 : 1.5, dash: SERIES[name].dash, fill: banded ? undefined : wash(name) });
+    const line = (name) => ({
+      ...common,
+      stroke: paint(name),
+      width: banded ? 1 : 1.5,
+      dash: SERIES[name].dash,
+      fill: banded ? undefined : wash(name),
+    });
     const floor = (name) => ({ ...common, stroke: `${paint(name)}00`, width: 1, fill: wash(name) });
-    const axis = { stroke: colour("muted"), font: FONT, grid: { stroke: colour("grid"), width: 1 }, ticks: { show: false } };
+    const axis = {
+      stroke: colour("muted"),
+      font: FONT,
+      grid: { stroke: colour("grid"), width: 1 },
+      ticks: { show: false },
+    };
     const times = () => ticks(this.side.clock, width - gutter() - RIGHT);
     return {
       width,
@@ -84,10 +108,24 @@ export class Lines extends Panel {
       cursor: { show: false },
       scales: { x: { time: false, range }, y: { range: () => this.#reach() } },
       series: [{}, ...names.map(line), ...(banded ? names.map(floor) : [])],
-      bands: banded ? names.map((name, at) => ({ series: [at + 1, at + 1 + names.length], fill: `${paint(name)}66` })) : [],
+      bands: banded
+        ? names.map((name, at) => ({ series: [at + 1, at + 1 + names.length], fill: `${paint(name)}66` }))
+        : [],
       axes: [
-        { ...axis, size: AXIS_HEIGHT, space: 1e-9, splits: () => times().map(([t]) => t), values: () => times().map(([, label]) => label) },
-        { ...axis, size: gutter(), space: 24, incrs: this.kind.steps, values: (_, splits) => splits.map(this.kind.unit) },
+        {
+          ...axis,
+          size: AXIS_HEIGHT,
+          space: 1e-9,
+          splits: () => times().map(([t]) => t),
+          values: () => times().map(([, label]) => label),
+        },
+        {
+          ...axis,
+          size: gutter(),
+          space: 24,
+          incrs: this.kind.steps,
+          values: (_, splits) => splits.map(this.kind.unit),
+        },
       ],
     };
   }
@@ -109,7 +147,7 @@ export class Lines extends Panel {
   }
 
   readOut() {
-    const following = this.side.facts?.status === "running" && state.to === null;
+    const following = this.side.inProgress && state.to === null;
     const t = cursor ?? state.at ?? (following ? this.data.t.at(-1) : null) ?? null;
     for (const [name, node] of Object.entries(this.values ?? {})) node.textContent = this.#read(name, t);
     this.surface.place();

@@ -16,7 +16,9 @@ function draw() {
   sides.forEach((side) => side.draw());
   const [[from, to], [side]] = [range(), sides];
   const zone = side.clock.epoch === null ? "" : " UTC";
-  byId("range").textContent = !side.facts?.end ? "" : `${side.time(from)} to ${side.time(to)}${zone} · ${format.duration(to - from)}`;
+  byId("range").textContent = !side.facts?.end
+    ? ""
+    : `${side.time(from)} to ${side.time(to)}${zone} · ${format.duration(to - from)}`;
 }
 
 function refresh() {
@@ -26,10 +28,11 @@ function refresh() {
 
 function onFrame(side) {
   draw();
-  if (side.opened) return keepUp(side);
-  side.opened = true;
+  const stage = side.facts.loading || side.facts.status;
+  if (side.stage === stage) return keepUp(side);
+  side.stage = stage;
   showDetails();
-  if (sides.length > 1 && sides.every((each) => each.opened)) refresh(); // for their common span
+  if (sides.length > 1) refresh(); // for their common span
 }
 
 function openRuns() {
@@ -66,12 +69,16 @@ function listen() {
   };
   byId("copy").hidden = !navigator.clipboard; // browsers have none for plain HTTP off loopback
   byId("copy").onclick = async ({ target }) => {
-    target.textContent = await navigator.clipboard.writeText(location.href).then(() => "Copied", () => "Not allowed");
+    target.textContent = await navigator.clipboard.writeText(location.href).then(
+      () => "Copied",
+      () => "Not allowed",
+    );
     setTimeout(() => (target.textContent = "Copy link"), 1500);
   };
   const keys = { ...KEYS, "/": () => byId("search").focus(), Escape: () => change(NO_DETAILS) };
   addEventListener("keydown", (event) => {
-    const typing = event.target.matches?.("input[type=search], select") || event.ctrlKey || event.metaKey || event.altKey;
+    const typing =
+      event.target.matches?.("input[type=search], select") || event.ctrlKey || event.metaKey || event.altKey;
     if (typing || !sides.length || !Object.hasOwn(keys, event.key)) return;
     event.preventDefault();
     keys[event.key]();
@@ -92,13 +99,16 @@ function listen() {
   }
 }
 
-if (!state.run && listing.shown.length) change({ run: listing.shown[0], other: listing.shown[1] ?? null }, true);
+if (!state.run && listing.shown.length)
+  change({ run: listing.shown[0], other: listing.shown[1] ?? null }, true);
 onChange((changed) => {
   if (changed("run", "other")) return openRuns();
-  if (changed("search") && byId("search").value.trim() !== (state.search ?? "")) byId("search").value = state.search ?? "";
+  if (changed("search") && byId("search").value.trim() !== (state.search ?? ""))
+    byId("search").value = state.search ?? "";
   const moved = changed("from", "to", "last");
   if (moved || changed("first", "stop", "search", "colour", "scope")) refresh();
-  if (changed("search", "sort", "page", "during", "job") || (moved && state.during)) sides.forEach((side) => side.jobs.refresh());
+  if (changed("search", "sort", "page", "during", "job") || (moved && state.during))
+    sides.forEach((side) => side.jobs.refresh());
   if (changed(...Object.keys(NO_DETAILS)) || (changed("scope") && state.at !== null)) showDetails();
   if (changed("at")) sides.forEach((side) => side.readOut());
 });

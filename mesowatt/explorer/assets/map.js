@@ -12,8 +12,20 @@ export class AgentMap {
     this.tiles = el("div.tiles", { onpointerleave: hideTip });
     this.count = el("span");
     this.frameworks = el("div.frameworks");
-    const keys = [[swatch("var(--blue)"), "CPUs held"], [swatch("var(--amber)"), "draw, of peak"], [el("i.swatch.offered"), "offer unanswered"]];
-    const head = el("div.heading", el("h3", "Agents now"), el("span.legend", this.count, keys.map((key) => el("span", key))));
+    const keys = [
+      [swatch("var(--blue)"), "CPUs held"],
+      [swatch("var(--amber)"), "draw, of peak"],
+      [el("i.swatch.offered"), "on offer"],
+    ];
+    const head = el(
+      "div.heading",
+      el("h3", "Agents now"),
+      el(
+        "span.legend",
+        this.count,
+        keys.map((key) => el("span", key)),
+      ),
+    );
     this.node = el("section.card.map", { hidden: true }, head, this.tiles, this.frameworks);
   }
 
@@ -26,8 +38,15 @@ export class AgentMap {
     this.count.textContent = shown + format.some(map.present, "agent");
     this.tiles.classList.toggle("small", map.host.length > MOST_NAMED);
     while (this.tiles.children.length > map.host.length) this.tiles.lastChild.remove();
-    map.host.forEach((_, at) => this.#update(this.tiles.children[at] ?? this.tiles.appendChild(this.#tile(at)), at));
-    const count = (title, key, wide) => ({ title, number: true, wide, cell: (row) => format.number(row[key]) });
+    map.host.forEach((_, at) =>
+      this.#update(this.tiles.children[at] ?? this.tiles.appendChild(this.#tile(at)), at),
+    );
+    const count = (title, key, wide) => ({
+      title,
+      number: true,
+      wide,
+      cell: (row) => format.number(row[key]),
+    });
     const columns = [
       { title: "Framework", cell: (row) => el("span.name", row.framework) },
       { title: "Policy", wide: true, cell: (row) => el("span.name", row.policy) },
@@ -35,13 +54,22 @@ export class AgentMap {
       ...[count("Waiting", "waiting"), count("Running", "running"), count("Finished", "finished", true)],
       ...[count("Offers", "made"), count("Accepted", "accepted", true), count("Declined", "declined", true)],
     ];
-    fill(this.frameworks, map.frameworks.length ? table(columns, map.frameworks) : el("p.note", "No framework has joined yet."));
+    fill(
+      this.frameworks,
+      map.frameworks.length ? table(columns, map.frameworks) : el("p.note", "No framework has joined yet."),
+    );
   }
 
   #tile(at) {
     const onclick = () => this.side.showHost(this.map.host[at]);
     const bars = [el("i.bar.load", el("i")), el("i.bar.draw", el("i"))];
-    return el("button.tile", { onclick, onpointermove: (event) => this.#tip(event, at) }, el("span.name"), el("span.reading"), bars);
+    return el(
+      "button.tile",
+      { onclick, onpointermove: (event) => this.#tip(event, at) },
+      el("span.name"),
+      el("span.reading"),
+      bars,
+    );
   }
 
   #update(tile, at) {

@@ -9,7 +9,11 @@ export class Panel {
     this.legend = el("span.legend");
     this.controls = el("span.controls");
     this.plot = el("div.plot", { role: "img", ariaLabel: `${title} over time` });
-    const save = el("button.quiet", { onclick: () => this.#save(), ariaLabel: `Save ${title} as a picture` }, "Save");
+    const save = el(
+      "button.quiet",
+      { onclick: () => this.#save(), ariaLabel: `Save ${title} as a picture` },
+      "Save",
+    );
     const head = el("figcaption", el("h3", title), this.legend, this.controls, save);
     this.node = el("figure", { dataset: { panel: name } }, head, this.plot);
   }
@@ -26,8 +30,14 @@ export class Panel {
     pen.scale(scale, scale);
     pen.font = "12px system-ui, sans-serif";
     pen.fillStyle = colour("ink");
-    const times = range().map((t) => this.side.time(t)).join(" to ");
-    pen.fillText(`${this.title}: ${this.side.name}, ${times}${this.side.clock.epoch === null ? "" : " UTC"}`, 10, 18);
+    const times = range()
+      .map((t) => this.side.time(t))
+      .join(" to ");
+    pen.fillText(
+      `${this.title}: ${this.side.name}, ${times}${this.side.clock.epoch === null ? "" : " UTC"}`,
+      10,
+      18,
+    );
     let x = 10;
     for (const [label, paint] of this.keys) {
       pen.fillStyle = paint;

@@ -26,16 +26,27 @@ export class Side {
     Object.assign(this, { name, index, onFrame });
     this.panels = { power: new Lines(this, "power"), hosts: new Timeline(this) };
     for (const chart of ["queue", "allocation"]) this.panels[chart] = new Lines(this, chart);
-    this.scope = el("select", { ariaLabel: "Whose power", hidden: true, onchange: () => change({ scope: this.scope.value || null }) });
+    this.scope = el("select", {
+      ariaLabel: "Whose power",
+      hidden: true,
+      onchange: () => change({ scope: this.scope.value || null }),
+    });
     this.panels.power.controls.append(this.scope);
     this.head = el("section.summary", el("div.title", el("h2", name)));
-    this.charts = el("section.card.charts", Object.values(this.panels).map((panel) => panel.node));
+    this.charts = el(
+      "section.card.charts",
+      Object.values(this.panels).map((panel) => panel.node),
+    );
     [this.map, this.jobs] = [new AgentMap(this), new JobList(this)];
     this.node = el("div.side.unbegun", this.head, this.map.node, this.charts, this.jobs.node);
     this.refresh = coalesced(() => this.#load());
   }
 
-  /** Never takes more than about a quarter of the server's time. */
+  get inProgress() {
+    return this.facts?.status === "running" && !this.facts.loading;
+  }
+
+  /** Asks less often if answers are slow, to leave the server time to read, but keeps up with a live run. */
   async follow() {
     while (!this.#closed) {
       const began = performance.now();
@@ -50,7 +61,10 @@ export class Side {
         if (!(error instanceof Unreachable)) throw error;
       }
       const busy = ["waiting", "running"].includes(this.facts?.status);
-      const pause = Math.max(busy ? BUSY_POLL_MS : QUIET_POLL_MS, Math.min(1500, 3 * (performance.now() - began)));
+      const pause = Math.max(
+        busy ? BUSY_POLL_MS : QUIET_POLL_MS,
+        Math.min(this.facts?.live ? 400 : 1500, 3 * (performance.now() - began)),
+      );
       await new Promise((resolve) => setTimeout(resolve, pause));
     }
   }
@@ -58,7 +72,15 @@ export class Side {
   /** So that the first click on a job need not wait, unless that is minutes of work which nobody may want. */
   #prepareReasons() {
     const { status, tasks, loading } = this.facts;
-    if (this.#prepared || status !== "ended" || loading || sides.length > 1 || tasks < 2000 || tasks > 300_000) return;
+    if (
+      this.#prepared ||
+      status !== "ended" ||
+      loading ||
+      sides.length > 1 ||
+      tasks < 2000 ||
+      tasks > 300_000
+    )
+      return;
     this.#prepared = true;
     ask("prepare", { run: this.name }).catch(() => {}); // a click would meet the same trouble, and show it
   }
@@ -83,17 +105,28 @@ export class Side {
     const colour = hosts.colouring;
     const size = { columns: Math.round(hosts.plot.clientWidth - gutter() - RIGHT), rows: hosts.height };
     this.node.ariaBusy = true;
-    const frame = await ask("frame", { run: this.name, ...this.#times(), first, stop, search, scope, colour, ...size });
+    const frame = await ask("frame", {
+      run: this.name,
+      ...this.#times(),
+      first,
+      stop,
+      search,
+      scope,
+      colour,
+      ...size,
+    });
     if (this.#closed) return;
     this.facts = frame.facts;
     this.clock = new format.Clock(frame.facts.epoch);
     for (const [name, data] of Object.entries(frame.panels)) {
-      if (!this.panels[name] && CHARTS[name]) this.charts.append((this.panels[name] = new Lines(this, name)).node);
+      if (!this.panels[name] && CHARTS[name])
+        this.charts.append((this.panels[name] = new Lines(this, name)).node);
       this.panels[name].data = data;
     }
     hosts.show(frame.timeline);
     this.node.classList.toggle("unbegun", ["waiting", "unreadable"].includes(frame.facts.status));
-    if (hosts.colouring !== colour || hosts.height !== size.rows) this.refresh(); // these depend on the facts
+    if (hosts.colouring !== colour || hosts.height !== size.rows)
+      this.refresh(); // these depend on the facts
     else this.node.ariaBusy = false;
     this.#summarise();
     this.onFrame(this);
@@ -127,26 +160,49 @@ export class Side {
     const margin = (until - submit) / 10 || 1;
     const many = reach && this.facts.hosts > 4 * MOST_HOSTS_AROUND;
     const spare = many && Math.max(1, Math.round((MOST_HOSTS_AROUND - (reach[1] - reach[0])) / 4));
-    const rows = many ? { first: Math.max(0, reach[0] - spare), stop: Math.min(this.facts.hosts, reach[1] + spare) } : { first: null, stop: null };
+    const rows = many
+      ? { first: Math.max(0, reach[0] - spare), stop: Math.min(this.facts.hosts, reach[1] + spare) }
+      : { first: null, stop: null };
     zoomTo(submit - margin, until + margin, rows);
   }
 
   #summarise() {
     const { facts } = this;
     const scopes = [...new Set(["", ...facts.racks, state.scope ?? ""])];
-    const described = JSON.stringify([scopes, state.scope, facts.status, facts.loading, facts.setup, facts.figures, facts.notes, facts.problem]);
+    const described = JSON.stringify([
+      scopes,
+      state.scope,
+      facts.status,
+      facts.loading,
+      facts.setup,
+      facts.figures,
+      facts.notes,
+      facts.problem,
+    ]);
     if (described === this.#asked) return;
     this.#asked = described;
     if (scopes.join() !== [...this.scope.options].map((option) => option.value).join()) {
-      fill(this.scope, scopes.map((value) => el("option", { value }, value.replace(/^host:/, "Host ") || "Whole cluster")));
+      fill(
+        this.scope,
+        scopes.map((value) => el("option", { value }, value.replace(/^host:/, "Host ") || "Whole cluster")),
+      );
     }
     Object.assign(this.scope, { value: state.scope ?? "", hidden: scopes.length < 2 });
-    const status = facts.loading ? `reading ${facts.loading}` : { waiting: "not yet begun", running: facts.live ? "live" : "simulating" }[facts.status];
-    const about = [facts.setup, facts.hosts && format.some(facts.hosts, "host"), facts.hosts && !facts.live && "simulated"];
+    const status = facts.loading
+      ? `reading ${facts.loading}`
+      : { waiting: "not yet begun", running: facts.live ? "live" : "simulating" }[facts.status];
+    const about = [
+      facts.setup,
+      facts.hosts && format.some(facts.hosts, "host"),
+      facts.hosts && !facts.live && "simulated",
+    ];
     const figures = facts.figures ?? {};
     const count = (name) => figures[name] > 0 && format.number(figures[name]);
     const tiles = [
-      ["Finished", facts.figures ? `${format.number(figures.finished)} of ${format.number(figures.jobs)}` : "–"],
+      [
+        "Finished",
+        facts.figures ? `${format.number(figures.finished)} of ${format.number(figures.jobs)}` : "–",
+      ],
       ...["Running", "Waiting", "Failed", "Unplaced"].map((name) => [name, count(name.toLowerCase())]),
       ["Makespan", format.duration(figures.makespan_s)],
       ["Mean wait", format.duration(figures.mean_wait_s)],
@@ -154,9 +210,22 @@ export class Side {
       ["Peak power", figures.peak_watts >= 0 && format.watts(figures.peak_watts)],
     ];
     const letter = sides.length > 1 && el("span.letter", "AB"[this.index]);
-    const title = el("div.title", el("h2", letter, el("span.name", this.name), badge(status ?? facts.status)), el("p", about.filter(Boolean).join(" · ")));
+    const title = el(
+      "div.title",
+      el("h2", letter, el("span.name", this.name), badge(status ?? facts.status)),
+      el("p", about.filter(Boolean).join(" · ")),
+    );
     const notes = facts.notes.map((note) => el("p", note));
-    const warnings = notes.length > 2 ? el("details.warnings", el("summary", `${notes.length} warnings`), notes) : notes.length > 0 && el("div.warnings", notes);
-    fill(this.head, title, (facts.hosts > 0 || figures.jobs > 0) && pairs(tiles), facts.problem && el("p.problem", facts.problem), warnings);
+    const warnings =
+      notes.length > 2
+        ? el("details.warnings", el("summary", `${notes.length} warnings`), notes)
+        : notes.length > 0 && el("div.warnings", notes);
+    fill(
+      this.head,
+      title,
+      (facts.hosts > 0 || figures.jobs > 0) && pairs(tiles),
+      facts.problem && el("p.problem", facts.problem),
+      warnings,
+    );
   }
 }

@@ -22,7 +22,8 @@ function read() {
 function adopt(values) {
   const changed = new Set(Object.keys(values).filter((key) => state[key] !== values[key]));
   Object.assign(state, values);
-  if (changed.size) listeners.forEach((listener) => listener((...keys) => keys.some((key) => changed.has(key))));
+  if (changed.size)
+    listeners.forEach((listener) => listener((...keys) => keys.some((key) => changed.has(key))));
 }
 
 let writing;
@@ -35,13 +36,15 @@ export function change(values, passing = false) {
   };
   adopt(values);
   clearTimeout(writing);
-  if (passing) writing = setTimeout(write, 150); // browsers limit how often the address may change
+  if (passing)
+    writing = setTimeout(write, 150); // browsers limit how often the address may change
   else write();
 }
 
 /** The listener gets a function that tells whether any of some keys changed. */
 export const onChange = (listener) => listeners.push(listener);
-export const clear = (values) => change({ ...Object.fromEntries(Object.keys(state).map((key) => [key, null])), ...values });
+export const clear = (values) =>
+  change({ ...Object.fromEntries(Object.keys(state).map((key) => [key, null])), ...values });
 
 Object.assign(state, read());
 addEventListener("popstate", () => adopt(read()));

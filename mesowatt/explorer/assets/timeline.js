@@ -20,7 +20,10 @@ export class Timeline extends Panel {
     this.surface = new Surface(this);
     this.plot.append(this.canvas, this.overlay, this.surface.node);
     this.everyHost = el("button.quiet", { onclick: () => change({ first: null, stop: null }) }, "All hosts");
-    this.choice = el("select", { ariaLabel: "Colour by", onchange: () => change({ colour: this.choice.value }) });
+    this.choice = el("select", {
+      ariaLabel: "Colour by",
+      onchange: () => change({ colour: this.choice.value }),
+    });
     this.controls.append(this.everyHost, this.choice);
   }
 
@@ -36,7 +39,11 @@ export class Timeline extends Panel {
   show(data) {
     this.data = data.grid ? { ...data, grid: paints.decoded(data.grid) } : data;
     const choices = [...this.side.facts.groupings, "job", "wait"];
-    if (choices.length !== this.choice.length) fill(this.choice, choices.map((value) => el("option", { value }, `Colour by ${value}`)));
+    if (choices.length !== this.choice.length)
+      fill(
+        this.choice,
+        choices.map((value) => el("option", { value }, `Colour by ${value}`)),
+      );
     Object.assign(this.choice, { value: this.colouring, hidden: !data.shapes });
     this.everyHost.hidden = state.stop === null;
   }
@@ -67,6 +74,7 @@ export class Timeline extends Panel {
     else this.#shapes(pen);
     pen.fillStyle = colour("red");
     for (const t of this.side.facts.restarts) pen.fillRect(this.x(t), 0, 1, this.height);
+    if (this.side.facts.loading) this.#unread(pen);
     this.#explain();
     this.outline();
   }
@@ -94,10 +102,19 @@ export class Timeline extends Panel {
       if (this.y(host + 0.5) < free) continue;
       free = this.y(host + 0.5) + (this.rowHeight < 13 ? 22 : 0);
       let shown = name; // the end of a name tells hosts apart
-      for (let cut = 2; pen.measureText(shown).width > gutter() - 8; cut += 1 + (cut >> 4)) shown = `…${name.slice(cut)}`;
+      for (let cut = 2; pen.measureText(shown).width > gutter() - 8; cut += 1 + (cut >> 4))
+        shown = `…${name.slice(cut)}`;
       pen.fillStyle = muted;
       pen.fillText(shown, -6, this.y(host + 0.5));
     }
+  }
+
+  #unread(pen) {
+    const left = Math.max(0, this.x(this.side.facts.tasks_until));
+    Object.assign(pen, { fillStyle: colour("page"), textAlign: "center" });
+    pen.fillRect(left, 0, this.width - left, this.height);
+    pen.fillStyle = colour("muted");
+    if (this.width - left > 150) pen.fillText("Reading the trace…", (left + this.width) / 2, this.height / 2);
   }
 
   #bands(pen) {
@@ -112,14 +129,22 @@ export class Timeline extends Panel {
 
   #grid(pen) {
     const { start, end } = this.data.window;
-    pen.drawImage(paints.gridImage(this.data.grid), this.x(start), 0, this.x(end) - this.x(start), this.height);
+    pen.drawImage(
+      paints.gridImage(this.data.grid),
+      this.x(start),
+      0,
+      this.x(end) - this.x(start),
+      this.height,
+    );
   }
 
   #shapes(pen) {
     const { shapes, jobs, top, bottom } = this.data;
     const [now, muted, byWait] = [this.side.facts.tasks_until, colour("muted"), this.colouring === "wait"];
     const endings = Object.entries(paints.ENDINGS);
-    const marks = Object.fromEntries(endings.map(([name, paint]) => [name, [paints.hatching(pen, paint), colour(paint)]]));
+    const marks = Object.fromEntries(
+      endings.map(([name, paint]) => [name, [paints.hatching(pen, paint), colour(paint)]]),
+    );
     const margin = this.rowHeight > 14 ? this.rowHeight / 20 : 0; // which sets hosts apart
     const within = (host, level) => this.y(host) + margin + (level - host) * (this.rowHeight - 2 * margin);
     pen.textAlign = "left";
@@ -128,7 +153,7 @@ export class Timeline extends Panel {
       const [launched, left, right] = [shapes.launched[at], shapes.start[at] ?? end, end].map(this.x);
       const y = within(Math.floor(top[at]), top[at]);
       const tall = within(Math.ceil(bottom[at]) - 1, bottom[at]) - y;
-      const height = tall > 2.5 ? tall - 0.6 : tall;
+      const height = tall > 2.5 ? tall - 0.6 : Math.max(0.7, tall);
       const width = Math.max(0.7, right - left - (right - left > 3 ? 0.6 : 0));
       this.#boxes.push({ x: Math.min(launched, left), y, right: left + width, height });
       pen.globalAlpha = jobs.found && !jobs.found[job] ? 0.13 : 1;
@@ -150,7 +175,8 @@ export class Timeline extends Panel {
       } else if (height > 11 && width > 24) {
         const x = Math.max(0, left) + 4;
         pen.fillStyle = "#14202e";
-        if (x + pen.measureText(jobs.name[job]).width + 2 < Math.min(this.width, right)) pen.fillText(jobs.name[job], x, y + height / 2 + 0.5);
+        if (x + pen.measureText(jobs.name[job]).width + 2 < Math.min(this.width, right))
+          pen.fillText(jobs.name[job], x, y + height / 2 + 0.5);
       }
     });
     pen.globalAlpha = 1;
@@ -158,8 +184,13 @@ export class Timeline extends Panel {
 
   #explain() {
     const { shapes, bands, legend, grid, tasks } = this.data;
-    const groups = this.colouring === "wait" ? paints.WAIT_KEYS : (legend ?? []).map((name, at) => [name, paints.ofGroup(at)]);
-    const endings = [...new Set(shapes?.state)].map((at) => shapes.states[at]).filter((name) => paints.ENDINGS[name]);
+    const groups =
+      this.colouring === "wait"
+        ? paints.WAIT_KEYS
+        : (legend ?? []).map((name, at) => [name, paints.ofGroup(at)]);
+    const endings = [...new Set(shapes?.state)]
+      .map((at) => shapes.states[at])
+      .filter((name) => paints.ENDINGS[name]);
     const kinds = [...new Set(bands?.kind)].map((at) => bands.kinds[at]);
     const marked = [null, ["asleep", "asleep"], ["away", "away"], ["a task ended badly", "red"]];
     const plain = [
@@ -169,7 +200,9 @@ export class Timeline extends Panel {
       ...(this.side.facts.restarts.length ? [["master restarted", colour("red")]] : []),
     ];
     const hatched = endings.map((name) => [name, colour(paints.ENDINGS[name])]);
-    const waited = this.#boxes.some((box, at) => this.x(shapes.start[at] ?? shapes.end[at] ?? Infinity) - box.x > 3);
+    const waited = this.#boxes.some(
+      (box, at) => this.x(shapes.start[at] ?? shapes.end[at] ?? Infinity) - box.x > 3,
+    );
     this.keys = [...plain, ...hatched];
     fill(
       this.legend,
@@ -193,11 +226,14 @@ export class Timeline extends Panel {
       pen.fillRect(left, -1, 1, this.height + 1);
       pen.fillRect(left, -TOP + 1, right - left, TOP - 2);
     }
-    const named = chosen && jobs?.name.findIndex((name, at) => name === chosen.job && jobs.framework[at] === chosen.framework);
+    const named =
+      chosen &&
+      jobs?.name.findIndex((name, at) => name === chosen.job && jobs.framework[at] === chosen.framework);
     pen.strokeStyle = colour("ink");
     this.#boxes.forEach(({ x, y, right, height }, at) => {
       pen.lineWidth = shapes.job[at] === named ? 2 : 1;
-      if (shapes.job[at] === named || shapes.job[at] === this.#hovered) pen.strokeRect(x, y, right - x, height);
+      if (shapes.job[at] === named || shapes.job[at] === this.#hovered)
+        pen.strokeRect(x, y, right - x, height);
     });
   }
 
@@ -207,7 +243,8 @@ export class Timeline extends Panel {
 
   /** The number of the shape there, or of one that is a near miss, or -1. */
   #shapeAt({ x, y }) {
-    const within = (slack) => (box) => x >= box.x - slack && x <= box.right + slack && y >= box.y - slack && y <= box.y + box.height + slack;
+    const within = (slack) => (box) =>
+      x >= box.x - slack && x <= box.right + slack && y >= box.y - slack && y <= box.y + box.height + slack;
     const exact = this.#boxes.findLastIndex(within(0));
     return exact < 0 ? this.#boxes.findLastIndex(within(2)) : exact;
   }
@@ -226,9 +263,20 @@ export class Timeline extends Panel {
     const [at, host, { shapes, jobs, bands }] = [this.#shapeAt(point), this.#hostAt(point.y), this.data];
     const job = at < 0 ? null : shapes.job[at];
     this.#mark(job);
-    const holds = (_, row) => bands.host[row] === host && bands.start[row] <= point.t && point.t < bands.end[row];
-    const place = [this.#nameOf(host), ...(bands?.kind.filter(holds).map((kind) => bands.kinds[kind]) ?? [])].filter(Boolean).join(", ");
-    if (job === null) return showTip(event, el("strong", this.side.time(point.t)), pairs([["Host", place], ["CPUs held", this.#loadAt(point)]]));
+    const holds = (_, row) =>
+      bands.host[row] === host && bands.start[row] <= point.t && point.t < bands.end[row];
+    const place = [this.#nameOf(host), ...(bands?.kind.filter(holds).map((kind) => bands.kinds[kind]) ?? [])]
+      .filter(Boolean)
+      .join(", ");
+    if (job === null)
+      return showTip(
+        event,
+        el("strong", this.side.time(point.t)),
+        pairs([
+          ["Host", place],
+          ["CPUs held", this.#loadAt(point)],
+        ]),
+      );
     const [start, end] = [shapes.start[at], shapes.end[at]];
     const rows = [
       ["Kind", jobs.kind[job] !== jobs.name[job] && jobs.kind[job]],
@@ -244,7 +292,10 @@ export class Timeline extends Panel {
   }
 
   #loadAt({ t, y }) {
-    const { grid, window: { start, end } } = this.data;
+    const {
+      grid,
+      window: { start, end },
+    } = this.data;
     if (!grid || t < start || t >= end) return null;
     const row = Math.min(grid.rows - 1, Math.floor((y / this.height) * grid.rows));
     return `about ${Math.round(grid.load[row * grid.columns + Math.floor(((t - start) / (end - start)) * grid.columns)] / 2.5)}%`;
@@ -266,7 +317,13 @@ export class Timeline extends Panel {
     if (this.data.grid) return zoomBy(0.2, point.t);
     const [at, side, { shapes, jobs }] = [this.#shapeAt(point), this.side.index || null, this.data];
     if (at < 0) change({ ...NO_DETAILS, at: Number(point.t.toFixed(6)), side });
-    else change({ ...NO_DETAILS, job: jobs.name[shapes.job[at]], framework: jobs.framework[shapes.job[at]], side });
+    else
+      change({
+        ...NO_DETAILS,
+        job: jobs.name[shapes.job[at]],
+        framework: jobs.framework[shapes.job[at]],
+        side,
+      });
   }
 
   pickRows(top, bottom) {
