@@ -32,7 +32,7 @@ document.getElementById("zoom-in").click();
 # Keeps the most seconds by which the page's picture of a run at speed 1 was behind the clock.
 _LAG = """import("/assets/axis.js").then(({ sides }) => setInterval(() => {
     const facts = sides[0]?.inProgress && sides[0].facts;
-    if (facts?.tasks && facts.epoch) window.lag = Math.max(window.lag ?? 0, Date.now() / 1000 - facts.epoch - facts.end);
+    if (facts?.tasks) window.lag = Math.max(window.lag ?? 0, Date.now() / 1000 - facts.epoch - facts.end);
 }, 50))"""
 
 

@@ -2,7 +2,7 @@
 
 import { ask, coalesced, NoAnswer, Unreachable } from "./api.js";
 import { gutter, range, RIGHT, sides, zoomTo } from "./axis.js";
-import { badge, el, fill, pairs } from "./dom.js";
+import { badge, clamp, el, fill, pairs } from "./dom.js";
 import * as format from "./format.js";
 import { JobList } from "./joblist.js";
 import { CHARTS, Lines } from "./lines.js";
@@ -10,7 +10,7 @@ import { AgentMap } from "./map.js";
 import { change, NO_DETAILS, state } from "./state.js";
 import { Timeline } from "./timeline.js";
 
-const [BUSY_POLL_MS, QUIET_POLL_MS] = [300, 1500];
+const [BUSY_POLL_MS, QUIET_POLL_MS] = [400, 1500];
 const MOST_HOSTS_AROUND = 30;
 
 export class Side {
@@ -46,12 +46,17 @@ export class Side {
     return this.facts?.status === "running" && !this.facts.loading;
   }
 
-  /** Asks less often if answers are slow, to leave the server time to read, but keeps up with a live run. */
   async follow() {
     while (!this.#closed) {
       const began = performance.now();
       try {
-        if (!this.facts || (await ask("progress", { run: this.name })).version !== this.facts.version) {
+        if (this.inProgress) {
+          await Promise.all([this.refresh(), this.map.refresh(), this.jobs.refresh()]);
+          if (!this.inProgress) await Promise.all([this.map.refresh(), this.jobs.refresh()]); // as it ended
+        } else if (
+          !this.facts ||
+          (await ask("progress", { run: this.name })).version !== this.facts.version
+        ) {
           await this.refresh();
           await Promise.all([this.map.refresh(), this.jobs.refresh()]);
           this.#prepareReasons();
@@ -60,13 +65,16 @@ export class Side {
         if (error instanceof NoAnswer) return fill(this.node, el("p.problem", error.message));
         if (!(error instanceof Unreachable)) throw error;
       }
-      const busy = ["waiting", "running"].includes(this.facts?.status);
-      const pause = Math.max(
-        busy ? BUSY_POLL_MS : QUIET_POLL_MS,
-        Math.min(this.facts?.live ? 400 : 1500, 3 * (performance.now() - began)),
-      );
+      const pause = this.#pause(performance.now() - began);
       await new Promise((resolve) => setTimeout(resolve, pause));
     }
+  }
+
+  /** Longer if answers are slow, to leave the server time to read, unless a live run must be kept up with. */
+  #pause(spent) {
+    if (this.inProgress && this.facts.live) return Math.max(100, BUSY_POLL_MS - spent);
+    const busy = ["waiting", "running"].includes(this.facts?.status);
+    return busy ? clamp(3 * spent, BUSY_POLL_MS, QUIET_POLL_MS) : QUIET_POLL_MS;
   }
 
   /** So that the first click on a job need not wait, unless that is minutes of work which nobody may want. */
