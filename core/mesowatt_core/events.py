@@ -132,6 +132,7 @@ class AgentRegistered(Event, tag="agent_registered"):
 
 class AgentDisconnected(Event, tag="agent_disconnected"):
     host: str
+    silent: float = ZERO  # the seconds for which it had not been heard
 
 
 class AgentUnreachable(Event, tag="agent_unreachable"):
