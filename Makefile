@@ -44,8 +44,8 @@ $(BIN)/python:
 
 # pymesos cannot be in the dev extra: the C of its http-parser does not compile. With no compiler, that uses Python.
 .venv/installed-pymesos: .venv/installed-dev
-	CC=true LDSHARED=true $(BIN)/python -m pip install --quiet --disable-pip-version-check pymesos
-	touch $@
+	CC=true LDSHARED=true $(BIN)/python -m pip install --quiet --disable-pip-version-check pymesos && touch $@ \
+		|| { echo "pymesos cannot be installed on this Python, so its test is skipped."; test -z "$$CI"; }
 
 .venv/installed-dev: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[dev]"

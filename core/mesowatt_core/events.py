@@ -572,6 +572,7 @@ class MesosTask(Event, tag="mesos_task"):
     ports: tuple[int, ...] = ()
     labels: dict[str, str] = {}
     max_completion_time: float | None = None
+    health_check: bool = False
 
 
 class MesosAcknowledged(Event, tag="mesos_acknowledged"):
