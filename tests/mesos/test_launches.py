@@ -4,7 +4,7 @@ import pytest
 
 from mesowatt_core import events
 from mesowatt_core.units import FOREVER_US, micros
-from mesowatt_master.mesos.launches import emulated_duration_us
+from mesowatt_master.mesos.durations import emulated_duration_us
 from tests.master.bench import spec
 from tests.mesos.bench import amounts, ports, scalar, task
 from tests.support import only
@@ -226,6 +226,18 @@ def test_what_is_not_supported_is_refused_with_the_reason(direct):
         ("sh -c 'sleep 3'", 3),
         *[(endless, None) for endless in ("./serve", "nosleep 3", "sleep infinity", "sleep 1; sleep $N", "")],
         ("while true; do echo hi; sleep 1; done", None),
+        ("bash -ec 'while true; do sleep 1; done'", None),
+        (f"sleep {38 / 3}", 12.666667),
+        ("sleep 1e3", 1000),
+        ("sleep 5e-05", 0.00005),
+        ("sleep 1m 30s", 90),
+        ('exec sleep "4" 2>/dev/null >&2 # or sleep 9', 4),
+        ("echo 'will sleep 10 s' && echo sleep 10; sleep 10", 10),
+        ("./work --note 'sleep 7'\nsleep \\\n 2", 2),
+        ("sleep 5 & sleep 7 & wait; sleep 1", 8),
+        ("sleep 100 & sleep 7", 7),
+        ("sleep 2$N", None),
+        ("sleep $((2 * 3))", None),
     ],
 )
 def test_the_duration_of_an_emulated_command(command, seconds):
@@ -269,6 +281,64 @@ def test_a_budget_holds(direct):
     assert status["state"] == "TASK_LOST" and "budget of 75 W" in status["message"]
     summary = bench.finish().summary
     assert (summary["peak_watts"], summary["jobs"]["failed"], summary["jobs"]["waiting"]) == (75, 1, 0)
+
+
+def test_a_task_that_a_falling_budget_stops_is_gone_and_not_dropped(direct):
+    falling = events.BudgetSet(0, (0, 10), (100, 51), 0)
+    bench = direct(POWERED, budget_watts=100_000, budgets=(falling,))
+    client = bench.client(capabilities=["PARTITION_AWARE"])
+    client.launch("t", "sleep 100", labels={"watts": "40"})
+    assert client.states() == ["STARTING", "RUNNING"]
+    bench.wait(11)
+    told = client.unanswered()
+    assert [(each["state"], each["reason"]) for each in told] == [("TASK_GONE", "REASON_CONTAINER_PREEMPTED")]
+    bench.restart_master()
+    client.subscribe()
+    assert client.statuses() == told
+    assert bench.finish().summary["jobs"]["failed"] == 1
+
+
+def test_an_emulated_task_passes_its_health_check(direct):
+    bench = direct()
+    client = bench.client()
+    client.launch("t", health_check={"type": "COMMAND", "command": {"value": "true"}})
+    bench.restart_master()
+    client.subscribe()
+    told = [(each["state"], each.get("healthy")) for each in client.statuses()]
+    assert told == [("TASK_STARTING", None), ("TASK_RUNNING", None), ("TASK_RUNNING", True)]
+    client.call("RECONCILE", {})
+    assert client.unanswered()[0]["healthy"] is True
+    assert bench.get("state")["frameworks"][0]["tasks"][0]["statuses"][-1]["healthy"] is True
+    bench.finish()
+
+
+@pytest.mark.parametrize(("executor", "field"), [("process", "health_check"), ("emulated", "check")])
+def test_a_check_that_nothing_would_run_is_refused(direct, executor, field):
+    bench = direct(expected_agents=0)
+    bench.add_agent(spec("a"), executor)
+    client = bench.client()
+    client.launch("t", **{field: {"type": "TCP", "tcp": {"port": 80}}})
+    [status] = client.statuses()
+    assert status["state"] == "TASK_ERROR" and "check" in status["message"]
+
+
+@pytest.mark.parametrize(
+    ("container", "arguments"),
+    [
+        ({"type": "DOCKER", "docker": {"image": "alpine"}}, ["30"]),
+        (
+            {"type": "MESOS", "mesos": {"image": {"type": "DOCKER", "docker": {"name": "alpine"}}}},
+            ["s", "30"],
+        ),
+    ],
+)
+def test_each_containerizer_s_image_and_arguments(direct, container, arguments):
+    bench = direct(expected_agents=0)
+    bench.add_agent(spec("a"), "process")
+    command = {"shell": False, "value": "sleep", "arguments": arguments}
+    bench.client().launch("t", command=command, container=container)
+    [job] = only(bench.trace, events.JobsSubmitted)
+    assert (job.image, job.cmd) == ("alpine", "sleep 30")
 
 
 def test_an_agent_of_whole_cores_rounds_up(direct):

@@ -220,7 +220,9 @@ def _task(api: ApiState, task: Task) -> Json:
         "resources": flat(*_asked(task)),
         "labels": [{"key": key, "value": value} for key, value in task.line.labels.items()],
         "statuses": [
-            {"state": seen_as(each.state), "timestamp": api.wall_time(each.at_us)} for each in task.statuses
+            {"state": seen_as(each.state), "timestamp": api.wall_time(each.at_us)}
+            | ({"healthy": True} if each.healthy else {})
+            for each in task.statuses
         ],
     }
 

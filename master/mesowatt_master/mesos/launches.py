@@ -1,6 +1,5 @@
 """From a Mesos TaskInfo to a job of one task."""
 
-import re
 import shlex
 
 from mesowatt_core import events
@@ -12,16 +11,12 @@ from mesowatt_core.messages.common import Launch, Task
 from mesowatt_core.resources import Resources, scalars
 from mesowatt_core.units import FOREVER_US, MILLI, SECOND_US, micros, milli, show_milli
 from mesowatt_master.mesos import schema
+from mesowatt_master.mesos.durations import emulated_duration_us
 from mesowatt_master.mesos.records import Agent, ApiState, Subscription
 from mesowatt_master.mesos.resources import FIRST_PORT, LAST_PORT, Holding, port_bits, port_ranges
 
 _LARGEST = 1e9  # of a draw or a duration, so that sums stay within the protocol's integers
 _LONGEST_GRACE_US = 10**6 * SECOND_US  # about what a system call can wait
-_SLEEP = re.compile(
-    r"""(?<![\w.-])sleep\s+["']?(inf|\d{1,12}(?:\.\d{0,9})?|\.\d{1,9}|\$)([smhd]?)(?!\d)""", re.ASCII
-)
-_LOOP = re.compile(r"(?:^|[;\n])[ \t]{0,80}do\s")
-_UNIT_S = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 class Invalid(Exception):
@@ -36,7 +31,7 @@ def translate(
     amounts, ports = _asked(info.resources, by.role)
     holding = _holding(amounts, ports, api.master.agents[agent.name].spec, agent, left)
     labels = {label.key: label.value for label in info.labels.labels} if info.labels else {}
-    text = _shell_text(command)
+    text = _shell_text(command, info.container)
     watts = amounts.get("watts") or (milli(_number(labels, "watts")) if "watts" in labels else None)
     # A real command ends when it ends, so only a label declares its duration.
     duration_us = emulated_duration_us(text) if agent.emulated else FOREVER_US
@@ -48,7 +43,7 @@ def translate(
 
     record = api.master.frameworks[by.name]
     job = _new_name(api, info.task_id.value, record.entries, taken)
-    image = info.container.docker.image if info.container and info.container.docker else ""
+    image = info.container.image if info.container else ""
     spec = JobSpec(
         name=job,
         kind=info.name or job,
@@ -87,6 +82,7 @@ def translate(
         ports=tuple(port for first, last in port_ranges(ports) for port in range(first, last + 1)),
         labels=labels,
         max_completion_time=None if limit_us is None else limit_us / SECOND_US,
+        health_check=info.health_check is not None,
     )
     return line, spec, launch, holding
 
@@ -94,14 +90,6 @@ def translate(
 def grace_of(policy: schema.KillPolicy | None) -> int | None:
     grace_us = _microseconds(policy.grace_period if policy else None)
     return grace_us and min(grace_us, _LONGEST_GRACE_US)
-
-
-def emulated_duration_us(command: str) -> int:
-    """The sum of its sleeps. With none, one of unknown length or a loop, it runs until it is killed."""
-    sleeps = _SLEEP.findall(command)
-    if not sleeps or _LOOP.search(command) or any(number in ("inf", "$") for number, _ in sleeps):
-        return FOREVER_US
-    return micros(min(_LARGEST, sum(float(number) * _UNIT_S[unit] for number, unit in sleeps)))
 
 
 def _microseconds(duration: schema.Duration | None) -> int | None:
@@ -139,7 +127,11 @@ def _checked_command(info: schema.TaskInfo, by: Subscription, agent: Agent) -> s
         raise Invalid("Task should have at least one (but not both) of CommandInfo or ExecutorInfo present")
     if info.command is None:
         raise Invalid("Custom executors are not supported: give the task a 'command'")
+    if info.check is not None:
+        raise Invalid("A task's 'check' is not supported")
     if not agent.emulated:
+        if info.health_check is not None:
+            raise Invalid("Health checks are not supported for real tasks")
         if not info.command.value:
             raise Invalid("Task's command has no 'value', which a real task needs")
         if info.command.uris or (info.container and info.container.volumes):
@@ -147,11 +139,15 @@ def _checked_command(info: schema.TaskInfo, by: Subscription, agent: Agent) -> s
     return info.command
 
 
-def _shell_text(command: schema.Command) -> str:
-    """Without a shell, `arguments` is all of argv. Its first word only names the program, which `value` finds."""
+def _shell_text(command: schema.Command, container: schema.Container | None) -> str:
+    """Without a shell, `arguments` is all of argv, whose first word only names the program that `value` finds.
+
+    Mesos's Docker containerizer differs: `value` is the entry point, which gets every argument.
+    """
     if command.shell:
         return command.value or ""
-    return shlex.join([command.value, *command.arguments[1:]] if command.value else command.arguments)
+    first = 0 if container and container.docker and not container.mesos else 1
+    return shlex.join([command.value, *command.arguments[first:]] if command.value else command.arguments)
 
 
 def _environment(info: schema.TaskInfo, command: schema.Command, by: Subscription) -> tuple[str, ...]:

@@ -116,6 +116,7 @@ class Status:
     source: str = "SOURCE_EXECUTOR"
     reason: str = ""
     message: str = ""
+    healthy: bool = False  # it passed its health check; nothing is said otherwise
 
 
 @dataclass(slots=True, eq=False)
@@ -133,6 +134,7 @@ class Task:
     state: str = "TASK_STAGING"  # the newest
     cause: str = ""  # why its job was ended before it, as the trace says
     started: bool = False
+    preempted: bool = False  # asked to stop, though it may yet finish first
     ended: bool = False  # it holds nothing any more
     unreachable_us: int | None = None
     forgotten: bool = False  # its framework will hear no more of it

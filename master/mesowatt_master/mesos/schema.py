@@ -100,9 +100,29 @@ class Docker(Struct):
     image: str
 
 
+class ImageName(Struct):
+    name: str
+
+
+class Image(Struct):
+    docker: ImageName | None = None
+    appc: ImageName | None = None
+
+
+class MesosContainer(Struct):
+    image: Image | None = None
+
+
 class Container(Struct):
     docker: Docker | None = None
+    mesos: MesosContainer | None = None
     volumes: list[Any] = []
+
+    @property
+    def image(self) -> str:
+        image = self.mesos.image if self.mesos else None
+        named = (image.docker or image.appc) if image else None
+        return named.name if named else self.docker.image if self.docker else ""
 
 
 class Label(Struct):
@@ -125,6 +145,8 @@ class TaskInfo(Struct):
     kill_policy: KillPolicy | None = None
     max_completion_time: Duration | None = None
     labels: Labels | None = None
+    health_check: dict[str, Any] | None = None
+    check: dict[str, Any] | None = None
 
 
 class LaunchTasks(Struct):

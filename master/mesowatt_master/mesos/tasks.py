@@ -46,6 +46,7 @@ class Tasks:
             events.JobsSubmitted: self._on_submitted,
             events.MesosAcknowledged: self._on_acknowledged,
             events.TaskStarted: self._on_started,
+            events.PreemptionRequested: self._on_preemption,
             events.TaskEnded: self._on_task_ended,
             events.AttemptEnded: self._on_attempt_ended,
             events.JobEnded: self._on_job_ended,
@@ -169,6 +170,11 @@ class Tasks:
             task.started = True
             for state in ("TASK_STARTING", "TASK_RUNNING"):
                 self._updates.queue(task, Status(state, micros(line.at)))
+            if task.line.health_check:  # only an emulated task can have one, and it passes
+                reason = "TASK_HEALTH_CHECK_STATUS_UPDATED"
+                self._updates.queue(
+                    task, Status("TASK_RUNNING", micros(line.at), reason=reason, healthy=True)
+                )
             if not self._api.replaying:
                 self._limit(task, micros(line.at))
 
@@ -179,6 +185,10 @@ class Tasks:
     def _limit(self, task: Task, started_us: int) -> None:
         if (limit_s := task.line.max_completion_time) is not None:
             self._api.at(started_us + micros(limit_s), partial(self.stop, task, _TOO_LONG, 0))
+
+    def _on_preemption(self, line: events.PreemptionRequested) -> None:
+        if task := self._api.jobs.get((line.framework, line.job)):
+            task.preempted = True
 
     def _on_attempt_ended(self, line: events.AttemptEnded) -> None:
         if task := self._api.jobs.get((line.framework, line.job)):
@@ -253,7 +263,12 @@ def _last_status(task: Task, line: events.TaskEnded) -> Status:
     if line.state == State.FINISHED:
         return Status("TASK_FINISHED", at_us, message="Command exited with status 0")
     if line.state != State.FAILED:
-        return Status("TASK_DROPPED", at_us, "SOURCE_AGENT", message=task.cause or line.reason)
+        state = "TASK_GONE" if task.started else "TASK_DROPPED"
+        if task.preempted:
+            return Status(
+                state, at_us, "SOURCE_AGENT", "CONTAINER_PREEMPTED", "Pre-empted to keep the budget"
+            )
+        return Status(state, at_us, "SOURCE_AGENT", message=task.cause or line.reason)
     if line.exit_status is None:
         return Status("TASK_FAILED", at_us, "SOURCE_AGENT", "CONTAINER_LAUNCH_FAILED", line.reason)
     return Status("TASK_FAILED", at_us, message=f"Command exited with status {line.exit_status}")

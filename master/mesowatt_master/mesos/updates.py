@@ -71,8 +71,9 @@ class Updates:
         reason: str,
         message: str,
         unreachable_us: int | None = None,
+        healthy: bool = False,
     ) -> None:
-        status = Status(state, self._api.now_us, "SOURCE_MASTER", reason, message)
+        status = Status(state, self._api.now_us, "SOURCE_MASTER", reason, message, healthy)
         body = self._body(framework, task_id, agent_id, status)
         if unreachable_us is not None:
             body["unreachable_time"] = {"nanoseconds": round(self._api.wall_time(unreachable_us) * 1e9)}
@@ -84,7 +85,10 @@ class Updates:
         state = (
             "TASK_UNREACHABLE" if task.unreachable_us is not None else sent[-1].state if sent else task.state
         )
-        self.from_master(task.framework, task.id, task.agent.id, state, reason, message, task.unreachable_us)
+        healthy = state == "TASK_RUNNING" and sent[-1].healthy
+        self.from_master(
+            task.framework, task.id, task.agent.id, state, reason, message, task.unreachable_us, healthy
+        )
 
     def on_reconcile(self, framework: Framework, call: schema.Reconcile) -> None:
         for named in call.tasks:
@@ -167,4 +171,6 @@ class Updates:
             body["reason"] = f"REASON_{status.reason}"
         if status.message:
             body["message"] = status.message
+        if status.healthy:
+            body["healthy"] = True
         return body
