@@ -18,7 +18,7 @@ LOGS, INPUTS, SANDBOXES = "logs", "inputs", "sandboxes"
 LIVE = "live"  # exists only until the run has ended
 LIVE_FILES = (
     *("plan.json", "master.json", "pids.json", "broker.json", "master.new", "pids.new", "broker.new"),
-    *("token", "master.crt", "master.key", "mosquitto_sub"),
+    *("token", "master.crt", "master.key", "http.crt", "mosquitto_sub"),
 )
 
 _LOG_NAME = re.compile(r"(master|framework(-.+)?|agents|agents?-.+)\.log")

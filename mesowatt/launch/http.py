@@ -8,7 +8,7 @@ import psutil
 
 from mesowatt.launch import locate
 from mesowatt_core.errors import InputError
-from mesowatt_protos.access import FILES, Address, Credentials
+from mesowatt_protos.access import Address, Credentials
 
 
 class HttpPlan(msgspec.Struct, kw_only=True):
@@ -49,13 +49,11 @@ class HttpPlan(msgspec.Struct, kw_only=True):
             ]
         return names
 
-    def how_to_connect(self, bound: Address, credentials: Path) -> str:
+    def how_to_connect(self, bound: Address, token: Path, certificate: Path) -> str:
         url = f"{'https' if self.uses_tls else 'http'}://{self.as_clients_know_it(bound)}"
         lines = [f"Mesos master at {url}"]
         if not self.insecure:
-            lines.append(
-                f"  authenticate with any principal, and the secret in {credentials / FILES['token']}"
-            )
+            lines.append(f"  authenticate with any principal, and the secret in {token}")
         if self.uses_tls:
-            lines.append(f"  trust the certificate {credentials / FILES['certificate']}")
+            lines.append(f"  trust the certificate {certificate}")
         return "\n".join(lines)

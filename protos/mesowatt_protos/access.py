@@ -6,6 +6,7 @@ import secrets
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from mesowatt_core.errors import InputError
 
@@ -82,6 +83,21 @@ class Credentials:
         """The certificate also names `hosts`, for HTTP clients, which check the name that they dialled."""
         return cls(secrets.token_urlsafe(32), *(_self_signed(hosts) if tls else ()))
 
+    def certificate_for(self, hosts: Iterable[str]) -> str:
+        """Another with the same key, if this one was made here and lacks a name. The user's own is kept."""
+        from cryptography import x509
+
+        found = x509.load_pem_x509_certificate(self.certificate.encode())
+        if found.issuer.rfc4514_string() != f"CN={SERVER_NAME}":
+            return self.certificate
+        lists = [
+            each.value for each in found.extensions if isinstance(each.value, x509.SubjectAlternativeName)
+        ]
+        named = {str(name.value) for names in lists for name in names}
+        return (
+            self.certificate if named.issuperset(hosts := list(hosts)) else _self_signed(hosts, self.key)[0]
+        )
+
     def write(self, folder: Path) -> None:
         """As files that only their owner can read."""
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -98,13 +114,18 @@ class Credentials:
             )
 
 
-def _self_signed(hosts: Iterable[str]) -> tuple[str, str]:
+def _self_signed(hosts: Iterable[str], old_key: str = "") -> tuple[str, str]:
     from datetime import UTC, datetime, timedelta
 
     from cryptography import x509
     from cryptography.hazmat.primitives import hashes
     from cryptography.hazmat.primitives.asymmetric import ec
-    from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
+    from cryptography.hazmat.primitives.serialization import (
+        Encoding,
+        NoEncryption,
+        PrivateFormat,
+        load_pem_private_key,
+    )
 
     names: list[x509.GeneralName] = []
     for host in dict.fromkeys([SERVER_NAME, *filter(str.isascii, hosts)]):
@@ -112,7 +133,9 @@ def _self_signed(hosts: Iterable[str]) -> tuple[str, str]:
             names.append(x509.IPAddress(ipaddress.ip_address(host)))
         except ValueError:
             names.append(x509.DNSName(host))
-    key = ec.generate_private_key(ec.SECP256R1())
+    key: Any = (
+        load_pem_private_key(old_key.encode(), None) if old_key else ec.generate_private_key(ec.SECP256R1())
+    )
     name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, SERVER_NAME)])
     span = timedelta(days=VALID_DAYS)  # backwards too: the date on a testbed's node may be far out
     now = datetime.now(UTC)

@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 from collections import Counter
+from pathlib import Path
 
 import pytest
 import requests
@@ -16,7 +17,10 @@ from mesowatt import InputError, Run
 from mesowatt.launch.options import LiveOptions
 from mesowatt.launch.run import serve_cluster
 from mesowatt.options import Options
+from mesowatt_protos.access import Credentials
 from tests.conftest import ROOT
+from tests.launch.namespaces import HEAD, remote
+from tests.launch.namespaces import NODES as NODES_AT
 from tests.launch.processes import PATIENCE_S, finishes, lines_of, posted, wait_for
 from tests.mesos.bench import amounts, scalar, subscribe_call, task
 
@@ -234,6 +238,45 @@ def test_a_master_by_hand_ends_with_its_mesos_framework(start, tmp_path):
         pass
     client.call("TEARDOWN")
     assert "1 finished" in master.ends().stdout
+    Run(tmp_path / "run").check()
+
+
+@pytest.mark.system
+def test_credentials_made_earlier_get_a_certificate_that_clients_accept(start, tmp_path):
+    (kept := Credentials.make(tls=True)).write(tmp_path / "kept")
+    flags = ("--http", "0.0.0.0:0", "--listen", "127.0.0.1:0", "--credentials", "kept")
+    master = start("master", *cluster_in(tmp_path), *flags)
+    url = f"https://127.0.0.1:{url_of(master).rpartition(':')[2]}"
+    trusted = tmp_path / re.search(r"certificate (.+)", master.stdout)[1]
+    assert Plain(url, kept.token, trusted).id
+    assert Credentials.read(tmp_path / "kept", with_key=True) == kept
+    master.process.terminate()
+    master.process.wait(PATIENCE_S)
+    assert not trusted.exists()
+
+
+def run_one_task(url, live):
+    live = Path(live)
+    client = Plain(url, token_in(live.parent), live / "master.crt")
+    [offer] = client.next("OFFERS")["offers"]
+    client.accept(offer, task("t", offer, "ip -o address show dev eth0"))
+    assert [client.next_status()["state"] for _ in range(3)][-1] == "TASK_FINISHED"
+
+
+@pytest.mark.system
+def test_a_client_on_one_host_runs_a_task_on_another(testbed, start, inputs, tmp_path):
+    flags = ("--http", "0.0.0.0:0", "--executor", "process", "--sandboxes", tmp_path / "boxes")
+    server = start(
+        "serve", *inputs([], [remote(testbed, "node1")])[1:], *flags, prefix=testbed.inside("head")
+    )
+    url = f"https://{HEAD}:{url_of(server).rpartition(':')[2]}"
+    code = f"from {__name__} import run_one_task; run_one_task({url!r}, {str(tmp_path / 'run/live')!r})"
+    subprocess.run(
+        [*testbed.inside("node2"), sys.executable, "-c", code], cwd=ROOT, check=True, timeout=PATIENCE_S
+    )
+    server.process.terminate()
+    assert "1 finished" in server.ends().stdout
+    assert NODES_AT["node1"] in next(tmp_path.glob("boxes/**/stdout")).read_text()
     Run(tmp_path / "run").check()
 
 
