@@ -1,6 +1,6 @@
 import pytest
 
-from tests.launch.conftest import start, testbed  # noqa: F401
+from tests.launch.conftest import inputs, start, testbed  # noqa: F401
 from tests.master.bench import spec
 from tests.mesos.bench import Bench, HttpBench
 
