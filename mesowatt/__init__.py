@@ -34,6 +34,9 @@ if TYPE_CHECKING:
     from mesowatt_framework.api.readings import Readings as Readings
     from mesowatt_framework.api.registry import register as register
     from mesowatt_framework.api.view import View as View
+    from mesowatt_framework.policies.power.bookings import Opening as Opening
+    from mesowatt_framework.policies.power.model import PowerModel as PowerModel
+    from mesowatt_framework.policies.power.timetable import Timetable as Timetable
     from mesowatt_framework.policies.slurm.policy import Slurm as Slurm
     from mesowatt_framework.policies.slurm.priority import Multifactor as Multifactor
     from mesowatt_framework.state.host import Host as Host
@@ -57,6 +60,9 @@ _HOMES = {
     "mesowatt_framework.api.gate": ["Gate"],
     "mesowatt_framework.api.policy": ["Placement", "Policy", "QueuePolicy"],
     "mesowatt_framework.api.priority": ["Priority"],
+    "mesowatt_framework.policies.power.bookings": ["Opening"],
+    "mesowatt_framework.policies.power.model": ["PowerModel"],
+    "mesowatt_framework.policies.power.timetable": ["Timetable"],
     "mesowatt_framework.policies.slurm.policy": ["Slurm"],
     "mesowatt_framework.policies.slurm.priority": ["Multifactor"],
     "mesowatt_framework.state.queue": ["Entry"],

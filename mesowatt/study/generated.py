@@ -23,6 +23,10 @@ class Model:
     max_cpus: int | None = None
     mean_gap: float | None = None
     load: float | None = None
+    users: int | None = None
+    accounts: int | None = None
+    priorities: int | None = None
+    deadline_slack: float | None = None
 
 
 def is_generated(workload: str) -> bool:

@@ -19,6 +19,7 @@ NAMES = {
     for kind in ("policy", "queue", "placement")
 }
 NEED_THEIR_OWN_INPUTS = ("cheapest", "heft", "moldable-2", "moldable-1.5", "moldable-search")
+NEED_THEIR_OWN_INPUTS += ("carbon-shift", "consolidate")
 POLICIES = [name for name in NAMES["policy"] if name not in NEED_THEIR_OWN_INPUTS] + NAMES["queue"]
 POLICIES += [f"{queue}+{placement}" for placement in NAMES["placement"] for queue in ("easy", "greedy")]
 POLICIES += ["first-fit:sorted-offers,sorted-watts", "bin-pack:sorted-offers,refuse=0"]

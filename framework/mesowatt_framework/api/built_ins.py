@@ -11,6 +11,7 @@ _NAMES = {
         "placements.lean": ["lean"],
         "placements.consecutive": ["consecutive"],
         "placements.scarce": ["balanced", "weighted"],
+        "policies.power.consolidate": ["awake-first"],
     },
     "policy": {
         "policies.batch.fcfs": ["fcfs", "sjf", "ljf", "once"],
@@ -30,6 +31,9 @@ _NAMES = {
         ],
         "policies.planners.policies": ["moldable-2", "moldable-1.5", "heft", "moldable-search"],
         "policies.switch": ["switch"],
+        "policies.power.carbon_shift": ["carbon-shift"],
+        "policies.power.consolidate": ["consolidate"],
+        "policies.power.deadline_cap": ["deadline-cap"],
     },
     "priority": {
         "policies.priorities": ["arrival", "shortest", "longest", "given", "deadline", "fair-share"],

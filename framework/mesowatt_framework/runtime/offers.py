@@ -58,6 +58,7 @@ class OfferReplies:
     def __init__(self, view: View, policy: Policy, whole_pool: bool) -> None:
         self.company = ALONE
         self._preempts = is_preempting(policy)
+        self._tends_power = getattr(policy, "watches", False)
         self.whole_pool = whole_pool or self._preempts
         self._keeping = False  # the last pass asked to keep its offers
         self._told_of_none = False  # the master has said that nothing is free, and no pass has followed yet
@@ -177,6 +178,8 @@ class OfferReplies:
         """Instances can be asked for at any time, so a policy that may rent them never waits for a turn."""
         if self._preempts and (self._keeping or self._told_of_none):
             return False
+        if self._tends_power and not self._view.queue:
+            return False  # it has nothing to launch, and may have hosts to cap or to put to sleep
         return self.company is SHARED and self.whole_pool and not (self._view.grown or self._view.elastic)
 
     def wait_for_turn(self, step: Step, has_news: bool) -> None:

@@ -123,7 +123,7 @@ class PowerState:
         """What the master may have missed is asked again."""
         if told.power is None:
             return
-        self.told = Subscribed([], tariffs=told.tariffs, budgets=told.budgets)
+        self.told = Subscribed([], tariffs=told.tariffs, budgets=told.budgets, live_run=told.live_run)
         self.sleepers = {host for host in self._pool if host.asleep}
         for host in list(self._serials):
             self._ask(host)
