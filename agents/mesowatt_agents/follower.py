@@ -1,7 +1,8 @@
 """What follows from a task's progress besides its end: its phases, and the master's picture of both."""
 
 from collections.abc import Mapping, Sequence
-from copy import copy
+
+from msgspec.structs import replace
 
 from mesowatt_agents.gang import Gang
 from mesowatt_agents.node import STARTED, Node, Running
@@ -79,6 +80,6 @@ class Follower:
         if isinstance(subject, Gang):  # the master itself holds the progress of one that is spread
             first = next(iter(subject.tasks), None)
             if first and subject.was_slowed and not subject.spread and self._tasks[first].job.tracked:
-                report.speeds.append(SpeedChange(first, copy(subject.progress), True))
+                report.speeds.append(SpeedChange(first, replace(subject.progress), True))
         elif isinstance(subject, Running) and subject.job.tracked and subject.stage is STARTED:
-            report.speeds.append(SpeedChange(subject.id, copy(subject.progress)))
+            report.speeds.append(SpeedChange(subject.id, replace(subject.progress)))

@@ -167,7 +167,7 @@ class Framework:
         alarm_us = (
             min(view.alarms_us) if view.alarms_us and (view.queue or view.running or view.held) else None
         )
-        if self._power.told is not None:
+        if self._power.told is not None and (self._power.in_use or view.alarms_us):
             alarm_us = self._tend_power()
         if job_table.gated:
             decided = job_table.dependencies and job_table.dependencies.decided  # by a policy's `give_up`

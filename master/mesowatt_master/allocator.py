@@ -263,11 +263,12 @@ class Allocator:
         self._urgent.clear()
         if self._passed_over:
             self._passed_over.difference_update(agents)
+        outside = framework.outside
         for agent in agents:
             free = agent.free
             if not (free.cpus or free) or agent.presence is not CONNECTED or agent.aside_until_us is not None:
                 continue
-            if agent.filters or framework.outside:
+            if agent.filters or outside:
                 if is_filtered(agent, framework):
                     self._passed_over.add(agent)
                     continue

@@ -1,6 +1,6 @@
 """How the last attempt ended, for each of a framework's jobs that is not live."""
 
-from array import array
+import struct
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -8,6 +8,7 @@ from mesowatt_core.messages.common import FINISHED
 from mesowatt_core.messages.scheduler import JobUpdate
 
 _BIT_OF_ENDING = {f"{number:02d}": 1 << number for number in range(100)}
+_TIMES = struct.Struct("=Bqq")  # a job's two digits, its launch and its end
 
 
 class Saved(NamedTuple):
@@ -26,15 +27,13 @@ class CompletedJobs:
 
     def __init__(self) -> None:
         self._finished: dict[str, int] = {}  # the bits, by the rest of the name
-        self._times: dict[str, array[int]] = {}  # likewise: each job's two digits, its launch and its end
+        self._times: dict[str, bytearray] = {}  # likewise, the `_TIMES` of each
         self._others: dict[str, JobUpdate] = {}
         self._saved: dict[str, Saved] = {}
 
     def __iter__(self) -> Iterator[JobUpdate]:
         for stem, times in self._times.items():
-            for ending, launched_us, ended_us in sorted(
-                zip(times[::3], times[1::3], times[2::3], strict=True)
-            ):
+            for ending, launched_us, ended_us in sorted(_TIMES.iter_unpack(times)):
                 yield JobUpdate(
                     f"{stem}{ending:02d}", 1, FINISHED, launched_us=launched_us, ended_us=ended_us
                 )
@@ -49,9 +48,9 @@ class CompletedJobs:
         if end.state is FINISHED and end.attempt == 1 and (bit := _BIT_OF_ENDING.get(end.job[-2:])):
             stem = end.job[:-2]
             if not (bits := self._finished.get(stem, 0)):
-                self._times[stem] = array("q")
+                self._times[stem] = bytearray()
             self._finished[stem] = bits | bit
-            self._times[stem].fromlist([bit.bit_length() - 1, end.launched_us, end.ended_us])
+            self._times[stem] += _TIMES.pack(bit.bit_length() - 1, end.launched_us, end.ended_us)
         else:
             if not end.attempt:  # it is unplaced, and must not seem to have run since second 0
                 end.launched_us = end.ended_us

@@ -84,6 +84,8 @@ class ProgressTracker:
             return speeds[WHOLE][-1]
         if not speeds:
             return Progress(_longest_us(attempt), 1.0, started_us)
+        if len(attempt.agents) == 1:
+            return speeds[0][-1]
         each = [
             speeds[part][-1] if part in speeds else Progress(attempt.task(part).duration_us, 1.0, started_us)
             for part in range(len(attempt.agents))

@@ -58,7 +58,7 @@ _LISTENING = (ACTIVE, WAITING)
 _GONE = (Standing.DONE, Standing.REMOVED)
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Link:
     """The stream of one group of agents."""
 
@@ -71,7 +71,7 @@ class Link:
     agents: dict["AgentRecord", None] = field(default_factory=dict)
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class AgentRecord:
     spec: AgentSpec
     index: int = 0  # its place in the order of offers
@@ -115,7 +115,7 @@ class AgentRecord:
         return [attempt.record(attempt.part_on(self)) for attempt in self.tasks.values()]
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class FrameworkRecord:
     name: str
     info: Subscribe

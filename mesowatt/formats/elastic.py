@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from mesowatt.formats import values as v
-from mesowatt.formats.catalogue import TYPE_FIELDS, TYPE_REQUIRED, add_type, read_catalogue
+from mesowatt.formats.instance_types import TYPE_FIELDS, TYPE_REQUIRED, add_type
 from mesowatt_core.cluster import Elastic, InstanceType
 
 
@@ -51,6 +51,8 @@ def read_elastic(section: Any, folder: Path) -> tuple[Elastic, tuple[str, ...]]:
     if "catalogue" in values:
         if "types" in values:
             raise v.Invalid("give types or catalogue, not both")
+        from mesowatt.formats.catalogue import read_catalogue
+
         path = folder / values.pop("catalogue")
         values["types"], sources = read_catalogue(path), (str(path),)
     if not values.get("types"):

@@ -4,17 +4,19 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from itertools import pairwise, product
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec.structs import asdict, replace
 
 from mesowatt.formats import agents, limits
 from mesowatt.formats.files import Source
-from mesowatt.formats.table import Row
 from mesowatt.formats.values import Invalid
 from mesowatt_core.cluster import AgentSpec, Cluster
 from mesowatt_core.jobs import Dropped, JobSpec, Part, Skipped, Workload
 from mesowatt_core.units import MILLI, micros
+
+if TYPE_CHECKING:  # a run of JSON or SWF needs no reader of tables
+    from mesowatt.formats.table import Row
 
 _LINES_KEPT = 5
 _WIDTH_KINDS = ((1, "1 cpu"), (8, "2-8 cpus"), (64, "9-64 cpus"), (512, "65-512 cpus"))
@@ -147,14 +149,17 @@ class AccountingLog(Log):
     """A log of dated jobs. They are timed from the top of the hour of the first arrival."""
 
     def __init__(
-        self, source: Source, cpu_seconds: Callable[[Row], float], arrival_s: Callable[[Row], float | None]
+        self,
+        source: Source,
+        cpu_seconds: Callable[["Row"], float],
+        arrival_s: Callable[["Row"], float | None],
     ) -> None:
         super().__init__(source)
         self.records: dict[int, Accounted] = {}  # by line
         self._unkept: dict[int, tuple[str, float, str, float | None]] = {}
         self._cpu_seconds, self._arrival_s = cpu_seconds, arrival_s
 
-    def take(self, row: Row, read: Callable[[Row], Accounted | str]) -> Accounted | str:
+    def take(self, row: "Row", read: Callable[["Row"], Accounted | str]) -> Accounted | str:
         """`read` gives the row's job or the reason to drop it, and raises if the row is damaged."""
         detail = ""
         try:
@@ -192,7 +197,7 @@ class AccountingLog(Log):
         )
 
 
-def in_order(row: Row, columns: Sequence[str], run_s: float | None) -> Sequence[float | None]:
+def in_order(row: "Row", columns: Sequence[str], run_s: float | None) -> Sequence[float | None]:
     """Dates that follow each other, the last two being a start and an end. Second 0 of 1970 is no date.
 
     In the hour that clocks repeat, the reading is the one that keeps their order and the run time, and of
@@ -211,7 +216,7 @@ def in_order(row: Row, columns: Sequence[str], run_s: float | None) -> Sequence[
     return [time or None for time in min(product(*found), key=faults)]
 
 
-def _if_readable(read: Callable[[Row], float | None], row: Row) -> float | None:
+def _if_readable(read: Callable[["Row"], float | None], row: "Row") -> float | None:
     try:
         return read(row)
     except Invalid:

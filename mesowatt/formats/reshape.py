@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from operator import attrgetter
 
 from msgspec.structs import replace
 
@@ -51,7 +52,7 @@ def reshape(workload: Workload, cluster: Cluster, options: Options) -> Workload:
         jobs = _rescaled(jobs, options.arrival_scale)
     if workload.format == "swf" and cluster.cpus_per_swf_processor != 1:
         jobs = [replace(job, cpus=job.cpus * cluster.cpus_per_swf_processor) for job in jobs]
-    if workload.format in _BATCH_LOGS and not _has_memory(cluster) and any(job.mem for job in jobs):
+    if workload.format in _BATCH_LOGS and not _has_memory(cluster) and any(map(attrgetter("mem"), jobs)):
         jobs = [replace(job, mem=0, parts=tuple(replace(part, mem=0) for part in job.parts)) for job in jobs]
         notes += ("the cluster states no memory, so the jobs' memory is ignored",)
     if workload.format == "swf":
@@ -68,7 +69,7 @@ def reshape(workload: Workload, cluster: Cluster, options: Options) -> Workload:
         jobs = [nodes.fitted(job, any_count=True) for job in jobs]
         if spread := sum(job.one_unit_per_host for job in jobs):
             notes += (f"tasks that no one host can hold, which take as few as do: {spread:,}",)
-    total = sum(job.count for job in jobs)
+    total = sum([job.count for job in jobs])
     if total > limits.JOBS_WITHOUT_UNTIL and options.until is None:
         raise InputError(
             f"{source}: {total:,} jobs are above the limit "
@@ -96,7 +97,7 @@ def _has_memory(cluster: Cluster) -> bool:
 
 def _check_memory_unit(jobs: Sequence[JobSpec], cluster: Cluster, source: str) -> None:
     """Some logs put a whole job's bytes where SWF has kilobytes for each processor."""
-    largest = max(jobs, key=lambda job: job.mem)
+    largest = max(jobs, key=attrgetter("mem"))
     if largest.mem >= _TIB and all(agent.mem < largest.mem for agent in cluster.agents):
         raise InputError(
             f"{source}: job {largest.name} asks for {largest.mem / _TIB:,.0f} TiB for each processor, so the "

@@ -3,9 +3,9 @@
 import re
 from functools import lru_cache
 from math import isfinite
-from typing import NamedTuple
 
-from msgspec.structs import replace
+from msgspec import Struct
+from msgspec.structs import astuple, replace
 
 from mesowatt.formats import limits
 from mesowatt.formats import values as v
@@ -21,7 +21,7 @@ _PARTED = re.compile(r"\d++ *([;,|]) *(?:-?[\d.]++ *\1 *){4}")
 _HEADER = re.compile(r";\s*(MaxProcs|MaxNodes|UnixStartTime)\s*:\s*(\d{1,3}(?:[, ]\d{3})+|\d{1,12})\b", re.I)
 
 
-class _Record(NamedTuple):
+class _Record(Struct, gc=False):
     line: int
     name: str
     submit: float
@@ -96,8 +96,8 @@ def _timed(record: _Record, parents: dict[int, _Record | None], places: dict[int
     if record.submit >= 0 or not parent:
         return record
     if parent.line in places:
-        return record._replace(submit=log.jobs[places[parent.line]].submit_us / SECOND_US)
-    return record._replace(submit=max(parent.submit, 0))
+        return replace(record, submit=log.jobs[places[parent.line]].submit_us / SECOND_US)
+    return replace(record, submit=max(parent.submit, 0))
 
 
 def _linked(
@@ -145,7 +145,7 @@ def _whole_jobs(records: list[_Record | int]) -> list[_Record | int]:
             jobs.append(record)
         elif record.name in first_parts:
             at, so_far = first_parts[record.name]
-            jobs[at] = so_far = so_far._replace(run=max(so_far.run, 0) + max(record.run, 0))
+            jobs[at] = so_far = replace(so_far, run=max(so_far.run, 0) + max(record.run, 0))
             first_parts[record.name] = (at, so_far)
         elif record.name not in whole:
             first_parts[record.name] = (len(jobs), record)
@@ -154,7 +154,7 @@ def _whole_jobs(records: list[_Record | int]) -> list[_Record | int]:
 
 
 def _take(record: _Record, processors: int, log: Log) -> None:
-    line, name, submit, wait, run, width, limit, memory_kb, _, (user, group, queue), _, _ = record
+    line, name, submit, wait, run, width, limit, memory_kb, _, (user, group, queue), _, _ = astuple(record)
     submit_us = round(submit * SECOND_US) if submit >= 0 else None
     if run <= 0:
         return log.skip("no run time", line, submit_us=submit_us)
@@ -206,9 +206,7 @@ def _read_record(fields: list[str], line: int) -> _Record | None:
     parent, think = ("", 0.0) if fields[16] == "-1" else _read_precedence(fields[16], fields[17])
     is_part = fields[10].removesuffix(".0") in _PARTS
     owner = _owner(fields[11], fields[12], fields[14])
-    return _Record._make(
-        (line, fields[0], submit, wait, run, width, limit, memory_kb, is_part, owner, parent, think)
-    )
+    return _Record(line, fields[0], submit, wait, run, width, limit, memory_kb, is_part, owner, parent, think)
 
 
 def _read_precedence(parent: str, think: str) -> tuple[str, float]:

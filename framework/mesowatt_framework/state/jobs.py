@@ -14,7 +14,7 @@ queue's order, and the work that its checkpoints hold.
 """
 
 from collections.abc import Callable, Sequence
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from typing import Any, Protocol
 
 from msgspec.structs import replace
@@ -53,7 +53,7 @@ class JobTable:
         self.endless = 0  # how many of those never end
         self.held: dict[Entry, Reason] = {}
         self.reasons = Reasons()
-        self.dependencies = Dependencies(self.queue.entries) if any(job.after for job in jobs) else None
+        self.dependencies = Dependencies(self.queue.entries) if any(map(attrgetter("after"), jobs)) else None
         self.keeper: Keeper  # these two are set by the framework
         self.clock: Clock
         self.variation: Callable[[str], float] | None = None  # the factor of a job's run time, by its name

@@ -131,8 +131,13 @@ def submitted_line(t: float, framework: str, job: JobSpec) -> events.JobsSubmitt
         job.coupled and job.units > 1,
         job.group,
         job.timed_out,
+        (),  # these three: see `_with_parts`
+        (),
+        (),
+        job.user,
+        job.account,
+        job.qos,
     )
-    line.user, line.account, line.qos = job.user, job.account, job.qos
     if (
         job.labels
         or job.priority

@@ -34,7 +34,6 @@ class Fold:
         self._losses = Losses(self._power)
         self._jobs = Jobs(self._caveats.note_failure, self._losses)
         self._tasks = Tasks(self._facts, self._hosts, self._jobs)
-        self._lone = LoneJobs(self._jobs)
         self._about_hosts = set(self._hosts.handlers())
         self._handlers: Handlers = {}
         for subject in (
@@ -44,6 +43,7 @@ class Fold:
             for kind, handler in subject.handlers().items():
                 earlier = self._handlers.get(kind)
                 self._handlers[kind] = _both(earlier, handler) if earlier else handler
+        self._lone = LoneJobs(self._jobs, self._handlers)
 
     def feed(self, batch: Sequence[events.Event]) -> None:
         """The next events, best some hundreds at a time. How they are cut into batches changes nothing."""
@@ -54,12 +54,11 @@ class Fold:
         self._power.compact()
 
     def _handle(self, lines: Iterable[events.Event]) -> None:
-        handler_of, about_hosts = self._handlers.get, self._about_hosts
+        handlers, about_hosts = self._handlers, self._about_hosts
         for line in lines:
-            if handler := handler_of(kind := type(line)):
-                if kind in about_hosts:
-                    self._power.catch_up()
-                handler(line)
+            if (kind := type(line)) in about_hosts:
+                self._power.catch_up()
+            handlers[kind](line)
 
     def finish(self, remarks: Sequence[str] = ()) -> dict[str, Any]:
         """The contents of summary.json. Call it once. `remarks` on the trace's file lead the warnings."""

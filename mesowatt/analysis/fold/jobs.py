@@ -98,11 +98,10 @@ class Jobs:
         owner.asked_cpu_s += event.cpus * event.units * count * (event.duration or 0)
         if event.deadline is not None:
             owner.deadlines += count
+        ready, outside = None if event.after else event.submit, event.framework in self._outside
         entries[event.framework, event.name] = Entry(
-            None if event.after else event.submit, count, owner, event.deadline, event.recorded_wait
+            ready, count, owner, event.deadline, event.recorded_wait, outside
         )
-        if self._outside:
-            entries[event.framework, event.name].outside = event.framework in self._outside
 
     def _released(self, event: events.JobsReleased) -> None:
         key = event.framework, event.name

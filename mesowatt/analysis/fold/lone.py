@@ -6,7 +6,7 @@ modules remain the definition, and the figures are the same either way.
 """
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from typing import Any
 
 from mesowatt.analysis.fold.jobs import Finished, Jobs
@@ -17,8 +17,9 @@ _ABOUT_JOBS = {JobEnded, events.AttemptEnded, events.JobsUnplaced}  # they name 
 
 
 class LoneJobs:
-    def __init__(self, jobs: Jobs) -> None:
+    def __init__(self, jobs: Jobs, wanted: Container[type]) -> None:
         self._jobs = jobs
+        self._wanted = wanted  # the kinds of line that some subject reads
         self._applies = False  # in a live run, each task's agent and lateness matter
         self._launches: dict[str, TaskLaunched] = {}  # these two: by task
         self._starts: dict[str, TaskStarted] = {}
@@ -28,10 +29,13 @@ class LoneJobs:
         """The lines that the subjects must see. Those of power, which are as many again, go to `draws` instead."""
         launches, starts, finished = self._launches, self._starts, self._finished
         single, lines, with_history = self._jobs.single, iter(batch), self._jobs.losses.with_history
+        wanted = self._wanted
         for line in lines:
             kind = type(line)
             if kind is Power:
                 draws.append(line)
+            elif kind not in wanted:
+                continue
             elif kind is TaskStarted and line.task in launches:
                 starts[line.task] = line
             elif (
