@@ -21,6 +21,7 @@ The state is in parts that change independently:
     runtime/subscription   whether the master is listening, and has been told Waiting or Done
     runtime/offers         whether the cluster is shared, and what the master holds back
     state/power            draws, caps and sleep, and what the policy has asked of them
+    runtime/power          when those requests, and a capper's, are sent
     runtime/gates          which jobs are held back, by dependencies and gates
     state/jobs             each job, from its arrival to its end
 
@@ -34,7 +35,6 @@ closes the trace with the cause.
 
 from collections.abc import Callable
 from functools import partial
-from itertools import islice
 from random import Random
 from typing import Any
 
@@ -45,14 +45,15 @@ from mesowatt_core.messages.common import FINISHED, Acknowledge, Refused, Shutdo
 from mesowatt_core.messages.local import Samples
 from mesowatt_core.outbox import Outbox
 from mesowatt_core.progress import run_time_factor
-from mesowatt_core.units import SECOND_US
 from mesowatt_framework.api.errors import blame, blamed_on
+from mesowatt_framework.api.launches import Decisions
 from mesowatt_framework.api.registry import build_policy
-from mesowatt_framework.api.view import Decisions, View
+from mesowatt_framework.api.view import View
 from mesowatt_framework.config import FrameworkConfig, subscribe_message
 from mesowatt_framework.runtime.explain import Explainer
 from mesowatt_framework.runtime.gates import Gatekeeper
 from mesowatt_framework.runtime.offers import ALONE, SHARED, OfferReplies
+from mesowatt_framework.runtime.power import PowerRequests
 from mesowatt_framework.runtime.subscription import AWAY, SUBSCRIBED, WAITING, Subscription
 from mesowatt_framework.runtime.unplaced import why_stalled
 from mesowatt_framework.state.feasibility import Feasibility
@@ -60,9 +61,6 @@ from mesowatt_framework.state.host import FitRules, is_joint
 from mesowatt_framework.state.jobs import JobTable
 from mesowatt_framework.state.joint import Joint
 from mesowatt_framework.state.pool import Pool
-
-_LATE_US = 5 * SECOND_US  # a sample this old is as good as missed
-_MOST_UNHEARD = 32  # named in one message
 
 
 class Framework:
@@ -95,12 +93,12 @@ class Framework:
         self._outbox: Outbox[wire.FrameworkReport] = Outbox(retries=not config.lossless)
         self._feasibility: Feasibility | None = None  # made when it is next needed
         self._subscription = Subscription()
+        self._requests = PowerRequests(self._view, config, self._subscription)
         self._prepared = False  # the policy's `prepare` has been called, as it is on the first subscription
         self._pass_due = False  # for a cause that the view does not list, such as an agent's removal
         self._open_pass: View | None = None  # between `begin_pass` and `end_pass`
         self._live = False  # the clock is a real one, so the master measures delays
         self._due_us = 0  # when the oldest of this step's offers, arrivals and alarms was due
-        self._last_sample_us = -1
         self._step = Step()
         self._handlers: dict[type, Callable[[Any], None]] = {
             Connected: self._on_connected,
@@ -156,7 +154,7 @@ class Framework:
                 if error is not None:
                     raise self._blame_policy(error) from error
                 if self._power.in_use:
-                    self._end_power_pass()
+                    self._requests.after_pass(step)
                 self._send_decisions(step)
             except MesowattError as failure:
                 self._fail(failure)
@@ -168,7 +166,7 @@ class Framework:
             min(view.alarms_us) if view.alarms_us and (view.queue or view.running or view.held) else None
         )
         if self._power.told is not None and (self._power.in_use or view.alarms_us):
-            alarm_us = self._tend_power()
+            alarm_us = self._requests.tend(step)
         if job_table.gated:
             decided = job_table.dependencies and job_table.dependencies.decided  # by a policy's `give_up`
             alarm_us = earliest(alarm_us, self._gatekeeper.next_us, view.now_us + 1 if decided else None)
@@ -195,7 +193,7 @@ class Framework:
             view.alarms_us = {time_us for time_us in view.alarms_us if time_us > now_us}
             view.woken = True
         if self._power.in_use:
-            self._note_power_changes(now_us)
+            self._requests.before_pass()
         if job_table.gated:
             self._ask_gates()
         if not (view.grown or job_table.arrived or job_table.ended or view.woken or self._pass_due):
@@ -338,9 +336,7 @@ class Framework:
 
     def _prepare(self, told: wire.Subscribed) -> None:
         policy = self.config.policy
-        if self.config.capper:
-            with blamed_on(f"capper {self.config.capper_spec!r}"):
-                self._request_caps(self.config.capper.resume(told.agents, told.caps))
+        self._requests.resume_capper(self._step, told)
         if self._prepared:
             return
         self._prepared = True
@@ -429,6 +425,10 @@ class Framework:
         self._subscription.last_offer_id = max(self._subscription.last_offer_id, news.offer_id)
         self._power.on_news(news)
 
+    def _on_samples(self, samples: Samples) -> None:
+        if not self.failure:
+            self._requests.on_samples(self._step, samples, self._live)
+
     def _on_sharing(self, sharing: wire.Sharing) -> None:
         self._replies.set_shared(sharing.shared)
         self._pass_due = True
@@ -445,53 +445,3 @@ class Framework:
             self._job_table.unplace(entry, reason, self._view.now_us)
         self._pass_due = True
         self._subscription.stop_waiting()
-
-    # Power
-
-    def _note_power_changes(self, now_us: int) -> None:
-        view, power = self._view, self._power
-        view.alarms_us.update(power.alarms_us)
-        power.alarms_us.clear()
-        if view._power.take_changes(now_us, self._job_table.ended):
-            view.woken = True
-
-    def _end_power_pass(self) -> None:
-        for finish in self._view._power.after_pass:
-            finish()
-        if self._power.asked:  # before the launches, so that a job starts under its cap
-            self._step.send(MASTER, self._power.take_request())
-
-    def _tend_power(self) -> int | None:
-        """Sends what was asked outside a pass. Returns the next alarm, which may put an idle host to sleep."""
-        view = self._view
-        if self._power.asked:
-            self._step.send(MASTER, self._power.take_request())
-        if not (view.queue or view.running or view.held or self._job_table.next_arrival_us is not None):
-            return None
-        return earliest(min(view.alarms_us, default=None), view._power.next_change_us)
-
-    # Capping
-
-    def _on_samples(self, samples: Samples) -> None:
-        if self.config.capper and not self.failure:
-            with blamed_on(f"capper {self.config.capper_spec!r}"):
-                self._request_caps(self.config.capper.observe(samples))
-            is_new, self._last_sample_us = (
-                samples.at_us > self._last_sample_us,
-                max(samples.at_us, self._last_sample_us),
-            )
-            if (
-                self._live
-                and self._subscription.state in SUBSCRIBED
-                and is_new
-                and self._view.now_us - samples.at_us < _LATE_US
-            ):
-                self._step.send(
-                    MASTER, wire.SamplesHeard(list(islice(self.config.capper.unheard, _MOST_UNHEARD)))
-                )
-
-    def _request_caps(self, shares: dict[str, float]) -> None:
-        # While away they are dropped: on its return, `resume` shows the capper which caps are in force.
-        if shares and self._subscription.state in SUBSCRIBED:
-            self._step.send(MASTER, wire.RequestCaps(shares))
-            self._step.log("info", "caps requested", t=self._view.now_us / SECOND_US, caps=shares)

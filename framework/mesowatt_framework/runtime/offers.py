@@ -26,9 +26,10 @@ from mesowatt_core.messages.scheduler import (
     Revive,
     Suppress,
 )
+from mesowatt_framework.api.launches import Decisions
 from mesowatt_framework.api.policy import Policy, QueuePolicy
 from mesowatt_framework.api.registry import is_preempting
-from mesowatt_framework.api.view import Decisions, View
+from mesowatt_framework.api.view import View
 from mesowatt_framework.runtime.demand import SHORT_QUEUE, DemandReader
 from mesowatt_framework.state.host import Host
 
