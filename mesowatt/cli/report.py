@@ -1,5 +1,6 @@
 """`mesowatt report`."""
 
+import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -28,12 +29,25 @@ def report(
         list[str] | None,
         typer.Option(metavar="NAME", help="One for each run, in order.  [default: its policy]"),
     ] = None,
+    window: Annotated[
+        str | None,
+        typer.Option(metavar="FROM:TO", help="Draw and list only these seconds of the runs, in more detail."),
+    ] = None,
 ) -> None:
     """Write one HTML file with runs side by side. It works offline."""
     from mesowatt.analysis.run import Run
     from mesowatt.report import write_report
     from mesowatt.terminal import printable, warn
 
-    for warning in write_report([Run(path) for path in runs], out, figures, label, figure_width):
+    words = [
+        "mesowatt",
+        "report",
+        *map(str, runs),
+        *(word for name in label or () for word in ("--label", name)),
+    ]
+    command = shlex.join(words + (["--window", window] if window else []))
+    for warning in write_report(
+        [Run(path) for path in runs], out, figures, label, figure_width, window, command
+    ):
         warn(warning)
     print(printable(str(out)))

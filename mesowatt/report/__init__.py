@@ -10,6 +10,7 @@ from mesowatt.report.figures import COLUMN_INCHES, check_figures, figure_files
 from mesowatt.report.folder import Update, update_for
 from mesowatt.report.page import page_of
 from mesowatt.report.runs import document_of
+from mesowatt.report.window import Window
 from mesowatt.run_files import is_report
 from mesowatt.terminal import warn
 from mesowatt_core.errors import InputError
@@ -23,12 +24,18 @@ def write_report(
     figures: Path | None = None,
     labels: Sequence[str] | None = None,
     inches: float = COLUMN_INCHES,
+    window: str | None = None,
+    command: str = "",
 ) -> list[str]:
-    """Put runs side by side. Returns their warnings, which the page also shows."""
+    """Put runs side by side. Returns their warnings, which the page also shows.
+
+    `window` is FROM:TO in seconds. The page names `command` as what made it.
+    """
     if out.is_dir() or (out.is_file() and out.stat().st_size and not is_report(out)):
         raise InputError(f"{out}: exists and is not an HTML file that Mesowatt wrote; give another --out")
     check_figures(figures, inches)
-    document = document_of(runs, labels)
+    document = document_of(runs, labels, Window.parse(window))
+    document.command = command
     update = update_for(figures, figure_files(document, inches)) if figures else Update({}, [], [])
     sources = [file for run in runs for file in files_of(run._source)]
     write_all({**update.files, out: page_of(document)}, sources)

@@ -2,19 +2,19 @@
 
 from collections.abc import Mapping, Sequence
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from mesowatt.analysis.run import Run
 from mesowatt.report import overlays, vega
 from mesowatt.report.accuracy import error_tables
 from mesowatt.report.groups import group_tables
 from mesowatt.report.panels import Panels
-from mesowatt.report.profile import Profile, profile_of
+from mesowatt.report.profile import Profile, Room, profile_of
 from mesowatt.report.tables import CLOUD_BILL, Result, Table, headline, notes_of
 from mesowatt.report.vega import Chart, Section
+from mesowatt.report.window import WHOLE, Window
 
 MOST_DRAWN = 12  # runs with charts of their own; one for each colour
-_MOST_BARS, _MOST_BARS_IN_ALL = 5000, 18_000
 _POWER = {
     "modelled": "Modelled power is computed from the cluster's and the jobs' watts; no meter was read.",
     "measured": "Measured power was read from the hosts' meters.",
@@ -32,6 +32,8 @@ class Document:
     errors: list[Table]
     sections: list[Section]
     ranked_by: tuple[str, ...] = ()  # the metric, if there is one, which even a brief table shows
+    profiles: Mapping[str, Profile] = field(default_factory=dict)
+    command: str = ""  # that asked for the report
 
     @property
     def notes(self) -> list[str]:
@@ -46,9 +48,9 @@ class Document:
         return [chart for section in self.sections for chart in section.charts]
 
 
-def read_profile(run: Run, among: int) -> Profile:
+def read_profile(run: Run, among: int, window: Window = WHOLE) -> Profile:
     """From a copy of the run, whose database goes with it, so that memory is that of one run at a time."""
-    return profile_of(copy(run), min(_MOST_BARS, _MOST_BARS_IN_ALL // min(among, MOST_DRAWN)))
+    return profile_of(copy(run), Room.among(min(among, MOST_DRAWN)), window)
 
 
 def compose(results: Sequence[Result], profiles: Mapping[str, Profile], caption: str = "") -> Document:
@@ -70,7 +72,8 @@ def compose(results: Sequence[Result], profiles: Mapping[str, Profile], caption:
         remarks.append(f"The charts over time show {len(profiles)} of the {len(results)} rows.")
     sections = [*overlays.sections(results, profiles, colours), *Panels(profiles, colours).sections()]
     errors = list(error_tables(results, profiles))
-    return Document(results, colours, headline(results, caption=caption), remarks, errors, sections)
+    table = headline(results, caption=caption)
+    return Document(results, colours, table, remarks, errors, sections, profiles=profiles)
 
 
 def _times(profile: Profile) -> str:

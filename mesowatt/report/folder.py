@@ -14,8 +14,8 @@ from mesowatt_core.errors import InputError
 
 _LIST = ".mesowatt-figures"  # the hash of each file, by name
 _CHART = re.compile(
-    r"makespan-energy|cost|cost-wait|waits|(packing|gantt|cores|power|allocation|queue|instances|colocation)"
-    r"(-[a-z0-9-]+)?"
+    r"makespan-energy|cost|cost-wait|waits|(packing|gantt|cores|power|allocation|queue|instances|colocation"
+    r"|racks|sleep|hourly-cost|hourly-electricity)(-[a-z0-9-]+)?"
 )
 
 

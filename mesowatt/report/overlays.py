@@ -45,7 +45,7 @@ def sections(
 
 
 def _curves(
-    rows: list[Row], x: Spec, y: Spec, transforms: list[Spec], colours: dict[str, str], **mark: str
+    rows: list[Row], x: Spec, y: Spec, transforms: list[Spec], colours: dict[str, str], **mark: object
 ) -> Spec:
     colour = coloured("run", colours, rows, symbolType="stroke")
     return {
@@ -68,7 +68,9 @@ def _waits(rows: list[Row], colours: dict[str, str]) -> Chart | None:
     firsts = {row["run"]: row | {"share_of_jobs": 0} for row in reversed(rows)}
     rows = [*reversed(firsts.values()), *rows]
     spec = _curves(rows, x, y, converted(PERCENT[0], "share_of_jobs"), colours, interpolate="step-after")
-    return Chart("waits", "Distribution of waits", rows, spec)
+    reading: Spec = {"kind": "steps", "series": "run", "x": "wait_s", "y": "share_of_jobs", "unit": "share"}
+    reading |= {"size": 1, "across": "Jobs that waited at most", "across_unit": "duration"}
+    return Chart("waits", "Distribution of waits", rows, spec, reading=reading)
 
 
 def _spending(
@@ -79,7 +81,17 @@ def _spending(
         return None
     unit = unit_for(TIME_AXIS, (row["t_s"] for row in rows))
     x, y = quantity("t_s", "Time", unit), quantity("cost", f"{title} so far, at list prices")
-    return Chart(name, f"{title} over time", rows, _curves(rows, x, y, converted(unit, "t_s"), colours))
+    x["scale"] |= {"zero": False, "nice": False}
+    spec = _curves(rows, x, y, converted(unit, "t_s"), colours, clip=True)
+    reading = {
+        "kind": "slopes",
+        "series": "run",
+        "x": "t_s",
+        "y": "cost",
+        "unit": "number",
+        "size": unit.size,
+    }
+    return Chart(name, f"{title} over time", rows, spec, reading=reading)
 
 
 def _packing(rows: list[Row], colours: dict[str, str]) -> Iterator[Chart]:
@@ -96,4 +108,10 @@ def _packing(rows: list[Row], colours: dict[str, str]) -> Iterator[Chart]:
             x = quantity("arrived", "Arrived workload", PERCENT[0], zero=samples is rows, nice=False)
             y = quantity(field, axis, unit, zero=samples is rows)
             spec = _curves(known, x, y, converted(PERCENT[0], "arrived") + converted(unit, field), colours)
-            yield Chart(f"packing-{name}", title, known, spec)
+            reading = {"kind": "slopes", "series": "run", "x": "arrived", "y": field, "size": PERCENT[0].size}
+            reading |= {
+                "unit": "watts" if unit is watts else "share",
+                "across": "Arrived",
+                "across_unit": "share",
+            }
+            yield Chart(f"packing-{name}", title, known, spec, reading=reading)

@@ -1,24 +1,27 @@
 """The charts that show one run each. They stand side by side, with the same axes and colours."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from typing import NamedTuple
 
 from mesowatt.report import vega
 from mesowatt.report.metrics import PERCENT, SECONDS, TIME_AXIS, WATTS, Unit, unit_for
+from mesowatt.report.power import HIGH, LOW, MOST_RACKS
 from mesowatt.report.profile import MOST_KINDS, Profile
 from mesowatt.report.schedule import Schedule
 from mesowatt.report.series import Row
+from mesowatt.report.tables import CLOUD_BILL
 from mesowatt.report.vega import Chart, Section, Spec, coloured, converted, quantity, tooltip
 
 Drawn = tuple[list[Row], Spec]
 
 _SHARE_X, _SHARE_Y = 5, 20  # runs share an axis unless one is this many times smaller
+_MOST_OUTLINED = 2000  # more bars are so narrow that white edges would hide them
 _LIMITS = {
     "sum of caps": vega.GREY,
     "budget": vega.INK,
-    "high threshold": "#d9730d",
-    "low threshold": "#2f7f6f",
+    HIGH: "#d9730d",
+    LOW: "#2f7f6f",
 }
 _SERIES = {
     "CPUs": "#3d5a80",
@@ -29,11 +32,30 @@ _SERIES = {
     "running": "#52606d",
     "on demand": "#3d5a80",
     "spot": "#e08e2b",
+    "total": "#52606d",
+    "savings plans": "#2f7f6f",
+    "on premises": "#9d7cc4",
+    "electricity": "#d9730d",
+    "asleep": "#3d5a80",
+}
+_FILLED = ["draw", "total", "electricity", "asleep"]
+_CUT_SHORT = ["lost", "killed", "preempted", "failed"]
+_RED = "#b3261e"
+# What a page needs to read a chart of lines: the field that holds the values, and their unit.
+_READINGS = {
+    **dict.fromkeys(("power", "racks"), ("watts", "watts")),
+    **dict.fromkeys(("queue", "instances", "sleep"), ("count", "number")),
+    **dict.fromkeys(("hourly-cost", "hourly-electricity"), ("cost", "hourly")),
+    "allocation": ("ratio", "share"),
 }
 _CAPTIONS = {
-    "gantt": "Each bar is a task, coloured by its kind.",
+    "gantt": "Each bar is a job, in pieces where its hosts are apart or shared.",
     "cores": "Where the policy named no cores, a task is drawn on the lowest free ones.",
     "power": "The cluster's draw, idle agents included.",
+    "racks": f"Each rack's draw and budget, for the {MOST_RACKS} at most that were longest over it.",
+    "sleep": "Agents that are asleep.",
+    "hourly-cost": "The bill for each hour of the run, after savings plans.",
+    "hourly-electricity": "What the cluster's energy cost in each hour of the run.",
     "allocation": "What tasks hold, as a share of the cluster.",
     "queue": "Jobs that wait, and jobs that run.",
     "instances": "Elastic instances alive.",
@@ -70,9 +92,13 @@ class Panels:
             ("gantt", "Tasks by host", self._by_host, "No task started in"),
             ("cores", "Tasks by core and device", self._by_core, "Not drawn for"),
             ("power", "Power", self._power, "It is unknown for"),
+            ("racks", "Racks", self._racks, "No rack has a budget in"),
+            ("sleep", "Sleep", self._asleep, "None slept in"),
             ("allocation", "Allocation", self._allocation, "It is unknown for"),
             ("queue", "Queue", self._queue, "No job arrived in"),
             ("instances", "Instances", self._instances, "There were none in"),
+            ("hourly-cost", "Cost by hour", self._bill, "It is unknown for"),
+            ("hourly-electricity", "Electricity by hour", self._electricity, "Not drawn for"),
             ("colocation", "Co-location", self._colocation, "None is known in"),
         ):
             drawn = {label: draw(label) for label in self._profiles}
@@ -87,7 +113,12 @@ class Panels:
     def _captions(self) -> dict[str, str]:
         every, captions = self._profiles.values(), dict(_CAPTIONS)
         if any(each.hosts.hosts_per_band for each in every):
-            captions["gantt"] += " Where they are too many to draw, a cell is the mean number on a host."
+            captions["gantt"] += (
+                " Where they are too many to draw, a cell is the mean number of tasks on a host;"
+            )
+            captions["gantt"] += " `mesowatt report --window FROM:TO` shows the jobs of a shorter time."
+        if any(row.get("state") in _CUT_SHORT for each in every for row in each.hosts.rows):
+            captions["gantt"] += " A pale bar with a red edge was lost, pre-empted or killed, or failed."
         if any(each.summary["mode"] == "elektron" for each in every):
             captions["gantt"] += " Elektron's logs give only launches, which are drawn as ticks."
         if any(each.switches for each in every):
@@ -96,19 +127,32 @@ class Panels:
 
     def _chart(self, name: str, label: str, drawn: Drawn) -> Chart:
         file = f"{name}-{self._slugs[label]}" if len(self._slugs) > 1 else name
-        return Chart(file, label, *drawn, self._colours[label])
+        return Chart(file, label, *drawn, self._colours[label], self._reading(name, label))
+
+    def _reading(self, name: str, label: str) -> Spec | None:
+        if name == "colocation":
+            return None
+        profile = self._profiles[label]
+        time = {"size": self._domain(label)[2].size, "epoch": profile.epoch, "run": label}
+        if name not in _READINGS:
+            return time | {"kind": "bars"}
+        field, unit = _READINGS[name]
+        lines = {"kind": "steps", "series": "series", "x": "t_s", "y": field, "unit": unit}
+        return time | lines | {"exact": list(profile.exact.get(name, {}).items())}
 
     def _time(self, label: str, field: str, *more: str) -> tuple[Spec, list[Spec]]:
         """The time axis, and the transforms that it needs."""
+        start, end, unit = self._domain(label)
+        return quantity(field, "Time", unit, domain=[start, end], nice=False), converted(unit, field, *more)
+
+    def _domain(self, label: str) -> tuple[float, float, Unit]:
         start, end = self._extents[label]
         most = _SHARE_X * (end - start)
         alike = [
             other for other in self._extents.values() if max(end, other[1]) - min(start, other[0]) <= most
         ]
         start, end = min(each[0] for each in alike), max(each[1] for each in alike)
-        unit = unit_for(TIME_AXIS, [end])
-        axis = quantity(field, "Time", unit, domain=[start, end if end > start else start + 1], nice=False)
-        return axis, converted(unit, field, *more)
+        return start, end if end > start else start + 1, unit_for(TIME_AXIS, [end])
 
     def _top(self, label: str, field: str, series: Callable[[Profile], list[Row]]) -> float:
         """The top of the y axis."""
@@ -116,7 +160,7 @@ class Panels:
             name: max((float(row["most" if "most" in row else field]) for row in series(each)), default=0.0)
             for name, each in self._profiles.items()
         }
-        return max(top for top in tops.values() if top <= _SHARE_Y * tops[label]) or 1.0
+        return max(top for top in tops.values() if top <= _SHARE_Y * tops[label]) if tops[label] > 0 else 1.0
 
     def _by_host(self, label: str) -> Drawn | None:
         hosts = self._profiles[label].hosts
@@ -152,9 +196,23 @@ class Panels:
             colour = coloured("label", self._sets, rows, symbolType="square")  # a planner's sets
         if len(set(colour["scale"]["range"])) < len(colour["scale"]["domain"]):
             colour["legend"] = None  # the colours repeat
+        elif len(colour["scale"]["domain"]) == 1 and any(row.get("hosts", 1) > 1 for row in rows):
+            # Only its colour tells the pieces of a wide job from their neighbours.
+            colour = {"field": "job", "scale": {"range": vega.KIND_COLOURS}, "legend": None}
         spec["encoding"] |= {"color": colour, "tooltip": tooltip(*told, "start_s", "end_s")}
         thinnest = min(row["bottom"] - row["top"] for row in rows) * height / len(bars.names)
         mark = {"type": "rect", "clip": True, "stroke": "white", "strokeWidth": min(0.6, thinnest / 8)}
+        if len(rows) > _MOST_OUTLINED:
+            mark["strokeWidth"] = 0
+        if any(row.get("state") in _CUT_SHORT for row in rows):
+            test = {"field": "state", "oneOf": _CUT_SHORT}
+            looks = {
+                "fillOpacity": (0.3, 1),
+                "stroke": (_RED, "white"),
+                "strokeWidth": (1, mark["strokeWidth"]),
+            }
+            for channel, (short, whole) in looks.items():
+                spec["encoding"][channel] = {"condition": {"test": test, "value": short}, "value": whole}
         if all(row["end_s"] is None for row in rows):
             del spec["encoding"]["x2"]
             mark = {"type": "rule", "strokeWidth": 3}
@@ -197,7 +255,9 @@ class Panels:
         if not strip:
             return profile.power, lines
         layers = {"height": lines.pop("height"), "layer": [lines, self._strip(label, strip)]}
-        return profile.power + strip, layers | {"resolve": {"scale": {"color": "independent"}}}
+        return profile.power + strip, layers | {
+            "resolve": {"scale": {"color": "independent", "strokeDash": "independent"}}
+        }
 
     def _strip(self, label: str, rows: list[Row]) -> Spec:
         x, transforms = self._time(label, "t_s", "end_s")
@@ -212,6 +272,25 @@ class Panels:
             },
         }
 
+    def _racks(self, label: str) -> Drawn | None:
+        if not (rows := self._profiles[label].racks):
+            return None
+        top = self._top(label, "watts", lambda each: each.racks)
+        racks = vega.palette((row["rack"] for row in rows), vega.RUN_COLOURS)
+        colours = {row["series"]: racks[row["rack"]] for row in rows}
+        level = _Level("watts", "Power", unit_for(WATTS, [top]), top)
+        return rows, self._lines(label, rows, level, colours, colours.keys() - racks.keys())
+
+    def _asleep(self, label: str) -> Drawn | None:
+        return self._counts(label, "Agents", lambda each: each.asleep)
+
+    def _bill(self, label: str) -> Drawn | None:
+        title = "Cloud bill" if self._profiles[label].summary["cost_is"] == CLOUD_BILL else "Cost"
+        return self._counts(label, f"{title} of the hour", lambda each: each.bill, "cost")
+
+    def _electricity(self, label: str) -> Drawn | None:
+        return self._counts(label, "Energy cost of the hour", lambda each: each.electricity, "cost")
+
     def _allocation(self, label: str) -> Drawn | None:
         if not (rows := self._profiles[label].allocation):
             return None
@@ -223,16 +302,27 @@ class Panels:
     def _instances(self, label: str) -> Drawn | None:
         return self._counts(label, "Instances", lambda each: each.instances)
 
-    def _counts(self, label: str, title: str, series: Callable[[Profile], list[Row]]) -> Drawn | None:
+    def _counts(
+        self, label: str, title: str, series: Callable[[Profile], list[Row]], field: str = "count"
+    ) -> Drawn | None:
         if not (rows := series(self._profiles[label])):
             return None
-        level = _Level("count", title, Unit("", 1), self._top(label, "count", series))
+        level = _Level(field, title, Unit("", 1), self._top(label, field, series))
         return rows, self._lines(label, rows, level, _SERIES)
 
-    def _lines(self, label: str, rows: list[Row], level: _Level, colours: dict[str, str]) -> Spec:
+    def _lines(
+        self,
+        label: str,
+        rows: list[Row],
+        level: _Level,
+        colours: dict[str, str],
+        dashed: Container[str] = _LIMITS,
+    ) -> Spec:
         x, transforms = self._time(label, "t_s")
-        y = quantity(level.field, level.title, level.unit, domain=[0, 1.04 * level.top], nice=False)
-        y["axis"] = {"tickMinStep": 1}
+        lows = [float(row["least" if "least" in row else level.field]) for row in rows]
+        bottom = 1.04 * min(0, *lows)  # a price can be negative
+        y = quantity(level.field, level.title, level.unit, domain=[bottom, 1.04 * level.top], nice=False)
+        y["axis"] = {"tickMinStep": 1} if level.field == "count" else {}
         step = {"interpolate": "step-after", "clip": True}
         band = {
             "transform": [{"filter": "isValid(datum.most)"}, *converted(level.unit, "least", "most")],
@@ -240,18 +330,23 @@ class Panels:
             "encoding": {"y": y | {"field": "least_shown"}, "y2": {"field": "most_shown"}},
         }
         fill = {
-            "transform": [{"filter": "datum.series === 'draw'"}],
+            "transform": [{"filter": {"field": "series", "oneOf": _FILLED}}],
             "mark": {"type": "area", "opacity": 0.12, **step},
             "encoding": {"y": y | {"stack": None}},
         }
-        dashed = {"condition": {"test": {"field": "series", "oneOf": list(_LIMITS)}, "value": [5, 3]}}
+        colour = coloured("series", colours, rows, symbolType="stroke", symbolSize=300)
+        names = colour["scale"]["domain"]
+        # With the colour's field and legend, so that the legend's lines are dashed too.
+        dashes = colour | {
+            "scale": {"domain": names, "range": [[5, 3] if n in dashed else [1, 0] for n in names]}
+        }
         line = {
             "mark": {"type": "line", **step},
             "params": [vega.zoom()],
             "encoding": {
                 "y": y,
                 "tooltip": tooltip("series", "t_s", level.field),
-                "strokeDash": dashed | {"value": [1, 0]},
+                "strokeDash": dashes,
             },
         }
         return {
@@ -261,7 +356,7 @@ class Panels:
                 *transforms,
                 *converted(level.unit, level.field),
             ],
-            "encoding": {"x": x, "color": coloured("series", colours, rows, symbolType="stroke")},
+            "encoding": {"x": x, "color": colour},
             "layer": [band if any("most" in row for row in rows) else fill, line],
         }
 

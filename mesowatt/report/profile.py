@@ -1,17 +1,16 @@
 """All that the charts need of one run. It is small, so that the run's database can be let go."""
 
-from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from mesowatt.analysis.run import Run
-from mesowatt.report import schedule
+from mesowatt.report import hourly, power, schedule
+from mesowatt.report.jobs import JobList, Waits, job_list, longest_waits
 from mesowatt.report.measured import Comparison, compare_with_measured
+from mesowatt.report.origin import Origin, origin_of
 from mesowatt.report.schedule import Schedule
-from mesowatt.report.series import Row, steps, thinned
-from mesowatt_core.errors import InputError
-from mesowatt_framework.api.registry import build_capper
-from mesowatt_framework.cappers.extrema import Extrema, ProgressiveExtrema
+from mesowatt.report.series import Exact, Row, Sampler, thinned
+from mesowatt.report.window import WHOLE, Window
 
 MOST_KINDS = 16
 
@@ -21,22 +20,12 @@ _RATIOS = {
     "gpus_touched_ratio": "GPUs touched",
     "gpu_share_ratio": "GPU share",
 }
-# An agent that no capper has touched counts at its peak.
-_SUM_OF_CAPS = """
-WITH limits AS (
-    SELECT host, joined AS t, 0 AS step, idle_watts + watts AS watts FROM agents
-    UNION ALL SELECT host, "at", seq, watts FROM cap
-    UNION ALL SELECT host, "left", 1e18, 0 FROM agents WHERE NOT stayed
-), changes AS (
-    SELECT t, watts - lag(watts, 1, 0) OVER (PARTITION BY host ORDER BY t, step) AS change FROM limits
+_ASLEEP = """
+SELECT t, lead(t, 1, t) OVER (ORDER BY t) - t AS seconds, (sum(sum(change)) OVER (ORDER BY t))::BIGINT AS asleep
+FROM (
+    SELECT unnest([t, round(t + seconds, 6)]) AS t, unnest([1, -1]) * asleep::INT AS change FROM host_power
 )
-SELECT t, greatest(0, lead(t, 1, (SELECT "end" FROM span)) OVER (ORDER BY t) - t) AS seconds,
-    round(sum(sum(change)) OVER (ORDER BY t), 3) AS watts
-FROM changes
-WHERE EXISTS (FROM cap) AND NOT EXISTS (FROM agents WHERE watts IS NULL) GROUP BY t"""
-_BUDGET = """
-SELECT greatest(t, s.start) AS t, least(t + seconds, s.end) - greatest(t, s.start) AS seconds, watts
-FROM budgets, span s WHERE rack = '' AND t < s.end AND t + seconds > s.start"""
+GROUP BY t"""
 _SWITCHES = """
 SELECT "at" AS t_s, arg_max(policy, seq) AS policy
 FROM (FROM policy_switched QUALIFY policy IS DISTINCT FROM lag(policy) OVER (ORDER BY seq)) GROUP BY t_s"""
@@ -61,18 +50,34 @@ _PACKING = """
 SELECT arrived, arg_max(COLUMNS(['allocated', 'frag_of_capacity', 'watts']), t) FROM packing GROUP BY arrived"""
 
 
+class Room(NamedTuple):
+    """What one run may take of a page's size, and of the time to make it."""
+
+    bars: int
+    jobs: int
+    steps: int  # that a chart holds beside its bins
+    waits: int
+    explained_tasks: int  # the largest run whose reasons are derived
+
+    @classmethod
+    def among(cls, runs: int) -> "Room":
+        waits = 10 if runs <= 2 else 5
+        return cls(min(5000, 18_000 // runs), 36_000 // runs, 30_000 // runs, waits, 300_000 // runs)
+
+
 @dataclass
 class Profile:
     summary: dict[str, Any]
     warnings: list[str]
     setup: str  # the policy and the capper
     real_tasks: bool
-    start: float
+    start: float  # of the span, within the window
     end: float
     kinds: list[Row]
     hosts: Schedule
     cores: Schedule
     power: list[Row]  # the draw, and any limits on it
+    measured: Comparison | None
     switches: list[Row]
     allocation: list[Row]
     queue: list[Row]
@@ -81,36 +86,64 @@ class Profile:
     packing: list[Row]
     instances: list[Row]
     spending: list[Row]
-    measured: Comparison | None
+    racks: list[Row]
+    asleep: list[Row]
+    bill: list[Row]  # by hour, as is the next
+    electricity: list[Row]
+    exact: dict[str, Exact]
+    limits: list[Row]
+    jobs: JobList
+    longest_waits: Waits
+    origin: Origin | None
+    epoch: float | None  # the Unix time of second 0, if the run has dates
+    window: Window
 
 
-def profile_of(run: Run, most_bars: int) -> Profile:
-    summary = run.summary
+def profile_of(run: Run, room: Room, window: Window = WHOLE) -> Profile:
+    summary, sampler = run.summary, Sampler(run, window, room.steps)
     (span,) = run.query('SELECT coalesce(start, 0) AS start, coalesce("end", start, 0) AS "end" FROM span')
-    (filled,) = run.query("SELECT fill FROM run_started LIMIT 1")
+    start = max(span["start"], window.start)
+    end = max(start, min(span["end"], window.end))
+    (started,) = run.query("SELECT fill, if(speed = 1, wall_start, NULL) AS epoch FROM run_started LIMIT 1")
+    dated = run.query("SELECT epoch FROM framework_registered WHERE epoch IS NOT NULL ORDER BY seq LIMIT 1")
     pools = {"on_demand_instances": "on demand", "spot_instances": "spot"}
-    spent = "SELECT t AS t_s, cost FROM spending"
+    draw = power.cluster_power(sampler, start, end)
+    limits = power.time_over_limits(run, start, end) if draw and end > start else []
+    slept = draw and run.query("FROM host_power WHERE asleep LIMIT 1")
+    jobs = JobList([], 0) if started["fill"] else job_list(run, window, room.jobs)
     measured = compare_with_measured(run, span["start"], span["end"])
+    readings = measured if window.is_whole else compare_with_measured(run, start, end)
     return Profile(
         summary=summary,
         warnings=run.warnings,
         setup=setup_of(run),
         real_tasks=bool(run.query("FROM agent_registered WHERE executor <> 'emulated' LIMIT 1")),
-        start=span["start"],
-        end=span["end"],
+        start=start,
+        end=end,
         kinds=run.query(_KINDS),
-        hosts=schedule.by_host(run, span["start"], span["end"], most_bars),
-        cores=schedule.by_core(run, most_bars),
-        power=_power(run, span) + (measured.rows if measured else []),
+        hosts=schedule.by_host(run, start, end, room.bars, window),
+        cores=schedule.by_core(run, room.bars, window),
+        power=draw + (readings.rows if readings else []),
         measured=measured,
-        switches=thinned(run, _SWITCHES, "t_s"),
-        allocation=steps(run, "FROM allocation", "ratio", _RATIOS),
-        queue=steps(run, "FROM queue", "count", {"waiting": "waiting", "running": "running"}),
+        switches=_switches(run, window),
+        allocation=sampler.steps("allocation", "FROM allocation", "ratio", _RATIOS),
+        queue=sampler.steps("queue", "FROM queue", "count", {"waiting": "waiting", "running": "running"}),
         waits=thinned(run, _WAITS, "share_of_jobs"),
         colocation=run.query(_COLOCATION),
-        packing=thinned(run, _PACKING, "arrived") if filled["fill"] else [],
-        instances=steps(run, "FROM spending", "count", pools) if summary["instances"] else [],
-        spending=thinned(run, spent, "t_s") if summary["cost"] is not None else [],
+        packing=thinned(run, _PACKING, "arrived") if started["fill"] else [],
+        instances=sampler.steps("instances", "FROM spending", "count", pools) if summary["instances"] else [],
+        spending=_spending(run, window) if summary["cost"] is not None else [],
+        racks=power.rack_power(sampler, limits),
+        asleep=sampler.steps("sleep", _ASLEEP, "count", {"asleep": "asleep"}) if slept else [],
+        bill=hourly.bill(sampler),
+        electricity=hourly.electricity(sampler),
+        exact=sampler.exact,
+        limits=limits,
+        jobs=jobs,
+        longest_waits=longest_waits(run, jobs, room.waits, room.explained_tasks),
+        origin=origin_of(run),
+        epoch=(dated or [started])[0]["epoch"],
+        window=window,
     )
 
 
@@ -122,20 +155,18 @@ def setup_of(run: Run) -> str:
     return ", ".join(dict.fromkeys(parts)) or "no framework"
 
 
-def _power(run: Run, span: Row) -> list[Row]:
-    draw = steps(run, "FROM cluster_power", "watts", {"watts": "draw"})
-    if not draw:
-        return []
-    budget = steps(run, _BUDGET, "watts", {"watts": "budget"}) if run.summary["budget_watts"] else []
-    levels: dict[str, float] = {}
-    for framework in run.query("SELECT capper FROM framework_registered WHERE capper ILIKE '%extrema%'"):
-        with suppress(InputError):  # a user's own capper, whose plugin is not loaded
-            capper = build_capper(framework["capper"])
-            if isinstance(capper, Extrema | ProgressiveExtrema):
-                levels |= {"high threshold": capper.high, "low threshold": capper.low}
-    rules = [
-        {"series": name, "t_s": span[edge], "watts": watts}
-        for name, watts in levels.items()
-        for edge in ("start", "end")
-    ]
-    return draw + steps(run, _SUM_OF_CAPS, "watts", {"watts": "sum of caps"}) + budget + rules
+def _switches(run: Run, window: Window) -> list[Row]:
+    """The first is the policy that was in force when the window began."""
+    inside = window.holds("t_s", "lead(t_s, 1, 'infinity'::DOUBLE) OVER (ORDER BY t_s)")
+    return thinned(run, f"FROM ({_SWITCHES}) QUALIFY {inside}", "t_s")
+
+
+def _spending(run: Run, window: Window) -> list[Row]:
+    if window.is_whole:
+        return thinned(run, "SELECT t AS t_s, cost FROM spending", "t_s")
+    steps = window.cut("SELECT *, t AS since FROM spending")
+    ends = f"SELECT *, unnest([t, round(t + seconds, 6)]) AS t_s FROM ({steps})"
+    spent = (
+        f"SELECT t_s, max(cost + price_per_hour * (t_s - since) / 3600) AS cost FROM ({ends}) GROUP BY t_s"
+    )
+    return thinned(run, spent, "t_s")

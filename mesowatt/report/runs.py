@@ -14,12 +14,13 @@ from mesowatt.report.metrics import figures_of
 from mesowatt.report.profile import Profile, setup_of
 from mesowatt.report.tables import Estimate, Result, span_remarks
 from mesowatt.report.vega import distinct, visible
+from mesowatt.report.window import WHOLE, Window
 from mesowatt_core.errors import InputError
 
 MODES = {"virtual": "simulated", "live": "live", "elektron": "Elektron's logs"}
 
 
-def document_of(runs: Sequence[Run], labels: Sequence[str] | None = None) -> Document:
+def document_of(runs: Sequence[Run], labels: Sequence[str] | None = None, window: Window = WHOLE) -> Document:
     if not runs:
         raise InputError("a report needs at least one run")
     if labels and len(labels) != len(runs):
@@ -30,7 +31,9 @@ def document_of(runs: Sequence[Run], labels: Sequence[str] | None = None) -> Doc
         if len(runs) > 1:
             members.append(member_of(run))
         if len(profiles) < MOST_DRAWN:
-            profiles.append(read_profile(run, len(runs)))
+            profiles.append(read_profile(run, len(runs), window))
+    if not window.is_whole and not any(each.end > each.start or each.queue for each in profiles):
+        raise InputError(f"--window: nothing happens from {window}; times are seconds of the run")
     commons = over_common_spans(members) or [Common(None, {}, [])]
     spans = {
         each.workload: common.span_s for each, common in zip(members, commons, strict=False) if each.tail

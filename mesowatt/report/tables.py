@@ -57,6 +57,7 @@ class Table(NamedTuple):
     header: list[str]
     rows: list[list[Cell]]
     names_at: int = 0  # the column that holds names; the others hold figures
+    prose_from: int | None = None  # or, from this one on, words
 
 
 def headline(results: Sequence[Result], keys: Collection[str] = METRICS.keys(), caption: str = "") -> Table:

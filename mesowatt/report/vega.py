@@ -4,7 +4,7 @@ Users' names only ever appear as data or as a title, never in an expression or a
 """
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import cycle
 from typing import Any, NamedTuple
@@ -54,6 +54,7 @@ _CONFIG: Spec = {
     },
     "line": {"strokeWidth": 1.6},
 }
+_EDGES = {"start_s": "Start", "end_s": "End"}
 _NOT_XML = re.compile("[\n\ud800-\udfff\ufffe\uffff]")
 # Vega looks names up in JavaScript objects, which all have these keys. A space after one does not show.
 _INHERITED = re.compile(
@@ -68,10 +69,12 @@ class Chart:
     rows: list[Row]
     drawing: Spec
     colour: str | None = None  # of the run that it shows, if it shows one
+    reading: Spec | None = None  # how a page reads the values under the pointer; see assets/pointing.js
 
     def spec(self) -> Spec:
         whole = {"width": WIDTH, "height": HEIGHT, "config": _CONFIG, "data": {"values": self.rows}}
         spec: Spec = visible(whole | self.drawing)
+        _title_tooltips(spec, self.rows)
         return spec
 
 
@@ -128,7 +131,37 @@ def converted(unit: Unit, *fields: str) -> list[Spec]:
 
 
 def tooltip(*fields: str) -> list[Spec]:
+    """A field that is on an axis gets that axis's title and unit, and its interval if it has one."""
     return [{"field": field} for field in fields]
+
+
+def _encodings(spec: Spec) -> Iterator[Spec]:
+    yield spec.get("encoding", {})
+    for layer in spec.get("layer", ()):
+        yield from _encodings(layer)
+
+
+def _title_tooltips(spec: Spec, rows: list[Row]) -> None:
+    encodings = list(_encodings(spec))
+    channels = (each for encoding in encodings for each in encoding.values() if isinstance(each, dict))
+    titles = {each["field"]: each["title"] for each in channels if each.get("title") and "field" in each}
+
+    def told(field: str) -> Iterator[Spec]:
+        shown, number = f"{field}_shown", {"type": "quantitative", "format": ",.6~r"}
+        if field in _EDGES:
+            unit = (titles.get("start_s_shown") or titles["t_s_shown"]).partition(" ")[2]
+            yield {"field": shown, "title": f"{_EDGES[field]} {unit}", **number}
+        elif shown in titles:
+            yield {"field": shown, "title": titles[shown], **number}
+            if any(row.get(f"{field}_low") is not None for row in rows):
+                for end in ("low", "high"):
+                    yield {"field": f"{field}_{end}_shown", "title": f"{titles[shown]}, 95% {end}", **number}
+        else:
+            yield {"field": field, "title": field.replace("_", " ").capitalize()}
+
+    for encoding in encodings:
+        if "tooltip" in encoding:
+            encoding["tooltip"] = [line for each in encoding["tooltip"] for line in told(each["field"])]
 
 
 def zoom() -> Spec:

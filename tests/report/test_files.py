@@ -37,8 +37,8 @@ def test_hostile_names_stay_text_in_every_file(hostile, tmp_path):
     assert page.links == {"data:,"}
     assert not page.tags & {"b", "img"}
     assert names[0] in page.texts
-    specs = [json.loads(text) for text in page.texts if text.startswith('{"width"')]
-    assert {row["host"].strip() for row in specs[1]["data"]["values"]} == spelt
+    charts = [json.loads(text) for text in page.texts if text.startswith('{"spec"')]
+    assert {host.strip() for host in charts[1]["columns"]["host"]} == spelt
     for chart in ("gantt", "cores", "power", "allocation", "queue", "colocation", "waits"):
         assert (tmp_path / f"figures/{chart}.pdf").read_bytes().startswith(b"%PDF")
         svg = ElementTree.parse(tmp_path / f"figures/{chart}.svg")

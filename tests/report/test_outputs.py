@@ -127,7 +127,7 @@ def test_figures_replace_an_earlier_reports_and_nothing_else(listed):
 
     command("report", "run", "--figures", "figures")
 
-    charts = {"allocation", "colocation", "cost", "gantt", "power", "queue", "waits"}
+    charts = {"allocation", "colocation", "cost", "gantt", "hourly-cost", "power", "queue", "waits"}
     expected = {f"{chart}.{suffix}" for chart in charts for suffix in ("svg", "pdf", "csv")}
     expected |= {"table.csv", "table.tex", ".mesowatt-figures", "gantt-mine.svg", "notes.csv"}
     assert set(os.listdir("figures")) == expected

@@ -1,17 +1,98 @@
 // Draws the charts one by one, so that the page can be read meanwhile.
-(async () => {
-  for (const place of document.querySelectorAll(".chart")) {
-    const spec = JSON.parse(place.textContent);
-    // Thousands of SVG elements would make scrolling and zooming slow.
-    const renderer = spec.data.values.length > 2000 ? "canvas" : "svg";
-    const fitted = { ...spec, width: "container", autosize: { type: "fit-x", contains: "padding" } };
+
+const NARROW_PX = 470;
+const ruler = Object.assign(document.createElement("canvas").getContext("2d"), { font: "11px Helvetica, Arial, sans-serif" });
+const layersOf = (spec) => [spec, ...(spec.layer ?? []).flatMap(layersOf)];
+
+/** Gives each legend as many columns as fit in the signal `room`. */
+function fitLegends(spec, room) {
+  spec.signals = [...(spec.signals ?? []), { name: "room", value: room }];
+  for (const legend of (spec.legends ?? []).filter((each) => each.columns)) {
+    const { domain } = spec.scales.find((scale) => scale.name === (legend.fill ?? legend.stroke ?? legend.shape ?? legend.strokeDash));
+    if (!Array.isArray(domain)) continue;
+    const widths = domain.map((name) => Math.ceil(ruler.measureText(name).width) + (legend.symbolSize ? 35 : 27));
+    const sum = widths.reduce((a, b) => a + b, 0);
+    legend.columns = { signal: `room >= ${sum} ? ${widths.length} : max(1, floor(room / ${Math.max(1, ...widths)}))` };
+    legend.labelLimit = { signal: "room - 20" };
+  }
+}
+
+async function draw(chart) {
+  const { place, reading } = chart;
+  const width = (chart.width = place.clientWidth);
+  const spec = structuredClone((width < NARROW_PX && chart.narrow) || chart.spec);
+  for (const layer of layersOf(spec)) {
+    layer.params &&= layer.params.filter((each) => each.name !== "zoom"); // the page has one zoom for all
+    if (reading) delete layer.encoding?.tooltip;
+    const labels = layer.encoding?.y?.axis;
+    if (labels?.labelLimit) labels.labelLimit = Math.min(width / 2, 400);
+  }
+  Object.assign(spec, { width, autosize: { type: "fit-x", contains: "padding" }, data: { name: "rows", values: chart.rows.map((row) => ({ ...row })) } });
+  const patch = (compiled) => {
+    fitLegends(compiled, width - 70);
+    if (overTime(chart)) makeZoomable(compiled);
+    // Among thousands of bars, only those that are wide enough get a white edge.
+    const edge = reading?.kind === "bars" && [compiled.marks[0].encode.update.strokeWidth].flat().at(-1);
+    if (edge?.value === 0) {
+      delete edge.value;
+      edge.signal = "min(0.6, (scale('x', datum.end_s_shown) - scale('x', datum.start_s_shown)) / 12)";
+    }
+    chart.colours = compiled.scales.find((scale) => scale.name.endsWith("color"))?.name;
+    return compiled;
+  };
+  // Thousands of SVG elements would make scrolling and zooming slow.
+  const renderer = reading?.kind === "bars" && chart.rows.length > 2000 ? "canvas" : "svg";
+  const [old, stage] = [chart.view, element("div")];
+  const { view } = await vegaEmbed(stage, spec, { mode: "vega-lite", actions: false, renderer, patch, tooltip: reading ? false : tellOfMark });
+  if (view.width() < width - 70) await view.signal("room", view.width()).resize().runAsync();
+  old?.finalize();
+  place.replaceChildren(stage);
+  place.style.minHeight = "";
+  Object.assign(chart, { view, range: null, drawn: chart.rows });
+  if (reading && !old) listenForPointing(chart);
+  if (!overTime(chart)) return;
+  chart.whole = view.scale("x").domain().map((edge) => edge * reading.size);
+  if (!old) listenForZoom(chart);
+  await catchUp(chart);
+}
+
+// Charts that are drawn above a section would push it away from a link to it, so it is held until the reader moves.
+let held = location.hash;
+addEventListener("hashchange", () => (held = location.hash));
+for (const type of ["wheel", "pointerdown", "keydown"]) addEventListener(type, () => (held = ""), { passive: true });
+
+async function drawAll() {
+  delete document.body.dataset.drawn;
+  for (const chart of charts.filter((each) => each.width !== each.place.clientWidth)) {
     try {
-      await vegaEmbed(place, fitted, { mode: "vega-lite", actions: false, renderer });
+      await draw(chart);
     } catch (error) {
-      place.textContent = `This chart could not be drawn: ${error.message}`;
+      chart.place.textContent = `This chart could not be drawn: ${error.message}`;
       console.error(error);
     }
-    await new Promise((resume) => setTimeout(resume));
+    if (held) document.getElementById(held.slice(1))?.scrollIntoView();
+    await pause();
   }
   document.body.dataset.drawn = "all";
-})();
+}
+
+for (const place of document.querySelectorAll(".chart")) {
+  const { spec, narrow, reading, ...data } = JSON.parse(place.textContent);
+  const chart = { place, spec, narrow, reading, rows: unpacked(data) };
+  chart.lines = reading?.series ? linesOf(chart) : new Map();
+  charts.push(chart);
+}
+let drawing = drawAll();
+addEventListener("resize", () => {
+  held = "";
+  drawing = drawing.then(drawAll);
+});
+
+// Paper cannot be unfolded or scrolled to.
+let folded = [];
+addEventListener("beforeprint", () => {
+  folded = [...document.querySelectorAll("details:not([open])")];
+  for (const each of folded) each.open = true;
+  timeCharts().forEach(catchUp);
+});
+addEventListener("afterprint", () => folded.forEach((each) => (each.open = false)));
