@@ -5,7 +5,7 @@ import shutil
 import tempfile
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -61,9 +61,11 @@ class Database:
             self.notes = convert(self.source, source)
         self.pieces = Trace(source).split(self.scratch)
         self.started = self.pieces.read(RunStarted)[0]
+        with suppress(duckdb.InvalidInputException):  # in Jupyter without ipywidgets, where it is off already
+            self._connection.execute("SET enable_progress_bar = false")
         # Elektron's logs do not say when a task ends.
         self._connection.execute(
-            f"SET enable_progress_bar = false; CREATE MACRO run_end() AS '{self.pieces.last_t!r}'::DOUBLE; "
+            f"CREATE MACRO run_end() AS '{self.pieces.last_t!r}'::DOUBLE; "
             f"CREATE MACRO unended() AS '{'unknown' if self.imported else 'running'}'; "
             r"CREATE MACRO entry_name(job) AS regexp_replace(job, '-\d+$', '')"
         )

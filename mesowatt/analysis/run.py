@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from functools import cached_property
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -24,6 +25,14 @@ def trace_source(path: Path) -> Path:
     if path.is_dir() and not any([*path.glob("*_schedTrace.log"), *path.glob("*.pcplog")]):
         raise InputError(f"{path}: not a run folder: it holds neither trace.jsonl nor Elektron's logs")
     return path
+
+
+def dataframe_of(rows: Sequence[Any], columns: Sequence[str] | None = None) -> Any:
+    try:
+        pandas = import_module("pandas")
+    except ImportError:
+        raise InputError("a DataFrame needs pandas: pip install pandas") from None
+    return pandas.DataFrame(rows, columns=columns)
 
 
 class Run:
@@ -82,6 +91,16 @@ class Run:
     def table(self, view: str) -> list[dict[str, Any]]:
         """All rows of a view, such as `tasks`."""
         return self._database.rows(f"FROM {self._database.view_named(view)}")
+
+    def dataframe(self, view: str, parameters: Sequence[Any] = ()) -> Any:
+        """A view such as `jobs`, or the rows of a SELECT, as a pandas DataFrame."""
+        sql = f"FROM {self._database.view_named(view)}" if view.isidentifier() else view
+        columns, rows = self._database.ask(sql, parameters)
+        return dataframe_of(list(rows), columns)
+
+    def _repr_html_(self) -> str:
+        """Notebooks ask for this. Reports are made from runs, so their module is loaded by name."""
+        return str(import_module("mesowatt.notebook").html_of_run(self))
 
     def why(self, job: str) -> dict[str, Any]:
         """What `mesowatt why --json` prints: the reasons for the job's wait, where it ran and what slowed it."""

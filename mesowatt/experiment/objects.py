@@ -7,24 +7,22 @@ Each gets a name for as long as it is in use, so that the rest of Mesowatt sees 
 import base64
 import copy
 import inspect
-import os
 import pickle
 import re
-import site
 import sys
-import sysconfig
 import threading
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import suppress
 from importlib import import_module
 from itertools import chain, count
+from types import ModuleType
 from typing import Any
 
 from mesowatt.experiment.watch import PACKAGES
 from mesowatt_core.errors import InputError
 from mesowatt_framework.api.registry import is_taken, name_of, register, unregister
 
+_INSTALLED = re.compile(r"(site|dist)-packages")
 _lock = threading.RLock()
 _users: Counter[tuple[str, str]] = Counter()  # of each name that was given here, by kind and name
 
@@ -139,36 +137,32 @@ def _register(name: str, given: Any) -> None:
         original, inherited = given, ("KIND", "__doc__", "_default_priority", "_default_placement")
         members = {key: getattr(given, key) for key in inherited if hasattr(given, key)}
         given = type(name, (), members | {"__new__": lambda _: copy.deepcopy(original)})
+    own = given.__doc__
     register(name)(given)
+    given.__doc__ = own  # a dataclass invents one, and then the next study would take the class for another
 
 
 def _pickled(given: Any) -> bytes:
+    """With the code of the user's own modules, which another process may not find, or may find changed."""
     cloudpickle = import_module("cloudpickle")
+    with _lock:
+        own = _own_modules(cloudpickle.list_registry_pickle_by_value())
+        for module in own:
+            cloudpickle.register_pickle_by_value(module)
+        try:
+            with suppress(Exception):  # such as for a whole library that is installed as editable
+                return bytes(cloudpickle.dumps(given))
+        finally:
+            for module in own:
+                cloudpickle.unregister_pickle_by_value(module)
+        return bytes(cloudpickle.dumps(given))
 
-    with _lock, _own_modules_by_value(cloudpickle):
-        content: bytes = cloudpickle.dumps(given)
-    return content
 
-
-@contextmanager
-def _own_modules_by_value(cloudpickle: Any) -> Iterator[None]:
-    """Another process may not find the user's modules, or may find them changed."""
-    folders = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
-    installed, already = (
-        tuple(os.path.join(each, "") for each in folders),
-        cloudpickle.list_registry_pickle_by_value(),
-    )
-    own = [
+def _own_modules(but: set[str]) -> list[ModuleType]:
+    return [
         module
         for name, module in list(sys.modules.items())
-        if name.partition(".")[0] not in PACKAGES and name not in already
-        if (members := getattr(module, "__dict__", {})).get("__name__") == name
-        if (file := str(members.get("__file__"))).endswith(".py") and not file.startswith(installed)
+        if type(module) is ModuleType and module.__name__ == name and name not in but
+        if (top := name.partition(".")[0]) not in PACKAGES and top not in sys.stdlib_module_names
+        if (file := str(vars(module).get("__file__"))).endswith(".py") and not _INSTALLED.search(file)
     ]
-    for module in own:
-        cloudpickle.register_pickle_by_value(module)
-    try:
-        yield
-    finally:
-        for module in own:
-            cloudpickle.unregister_pickle_by_value(module)

@@ -12,7 +12,7 @@ from typing import IO, Any
 
 from mesowatt.analysis.run import Run
 from mesowatt.experiment import run_folder
-from mesowatt.options import Options
+from mesowatt.experiment.prepare import Experiment
 from mesowatt.paths import OWNER_ONLY
 from mesowatt.run_files import TRACE, WHY_NO_TRACE, compressing, trace_in
 from mesowatt_core.errors import InputError
@@ -57,10 +57,10 @@ class Spool:
 
 
 class UnsavedRun(Run):
-    def __init__(self, options: Options, inputs: Mapping[str, str]) -> None:
-        self._options = options
+    def __init__(self, experiment: Experiment, more_options: Mapping[str, Any] | None = None) -> None:
+        self._options, self._given, self._more_options = experiment.options, experiment.given, more_options
         # Read now, since a search may rewrite its files before it looks into this run.
-        self._inputs = [run_folder.describe(Path(path), role) for path, role in inputs.items()]
+        self._inputs = run_folder.describe_all(experiment.inputs)
         self._spools: dict[str, Spool] = {}
         self._saved: Path | None = None
         self._saving = threading.Lock()
@@ -89,11 +89,13 @@ class UnsavedRun(Run):
                 folder = Path(tempfile.mkdtemp(prefix="mesowatt-"))
                 weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
                 self._save(folder)
-                self._saved, self._spools, self._inputs = folder, {}, []
+                self._saved, self._spools, self._inputs, self._given = folder, {}, [], {}
             return self._saved
 
     def _save(self, folder: Path) -> None:
-        run_folder.lay_out(folder, "virtual", self._options, self._inputs, OWNER_ONLY)
+        run_folder.lay_out(
+            folder, "virtual", self._options, self._inputs, OWNER_ONLY, self._more_options, self._given
+        )
         for name, spool in self._spools.items():
             path = trace_in(folder) if name == TRACE else folder / name
             path.touch(0o666 & ~OWNER_ONLY)

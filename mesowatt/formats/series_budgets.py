@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -13,6 +12,7 @@ from mesowatt.formats.series_units import Measure, Unit
 from mesowatt.formats.table import plain
 from mesowatt.formats.tariffs import Quantity, dating, from_file, is_number
 from mesowatt.options import Options
+from mesowatt.paths import located
 from mesowatt_core.cluster import AgentSpec
 from mesowatt_core.errors import InputError
 from mesowatt_core.events import BudgetSet
@@ -66,7 +66,7 @@ def set_budgets(
 
 
 def _racks(capper: Budget, options: Options, epoch_s: float | None, known: list[str]) -> Iterator[BudgetSet]:
-    if Path(capper.racks).is_file():
+    if located(capper.racks).is_file():
         series = _open(capper.racks, options)
         empty = [title for title in series.others if title not in series.numeric]
         if rack := next(

@@ -15,6 +15,7 @@ from mesowatt.formats import limits, slurm_settings
 from mesowatt.formats import values as v
 from mesowatt.formats.files import Source
 from mesowatt.formats.slurm_select import Selection
+from mesowatt.paths import located
 from mesowatt_core.cluster import AgentSpec, Cluster
 from mesowatt_core.resources import scalars
 from mesowatt_core.units import MILLI
@@ -106,14 +107,14 @@ class Config:
                 raise source.error("Include: files include each other in a loop, or too many", number)
             path = self._included_path(source, include[1], number)
             self.included.append(str(path))
-            if path.stat().st_size:
+            if located(path).stat().st_size:
                 yield from self.statements(Source(path), depth + 1)
 
     def _included_path(self, source: Source, written: str, line: int) -> Path:
         """A copy of the configuration is rarely where it was written for, so look beside it too."""
         path = Path(written.strip('"').replace("%c", self.settings.get("clustername", "")))
         for candidate in (source.path.parent / path, source.path.parent / path.name):
-            if candidate.is_file():
+            if located(candidate).is_file():
                 return candidate
         raise source.error(f"Include: {path} is not there; copy it beside this file", line)
 

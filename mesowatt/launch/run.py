@@ -114,7 +114,7 @@ def _run(
     ):
         folder = held.folder
         # Nothing says who may read the commands of outside frameworks, which the trace will hold.
-        held.prepare(force, "live", options, experiment.inputs, recorded, private=bool(plan.http))
+        held.prepare(force, "live", options, experiment.inputs, recorded, bool(plan.http), experiment.given)
         for note in experiment.notes + commands.notes(folder, live):
             say(note)
         plan.save(folder)

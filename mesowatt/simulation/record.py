@@ -38,7 +38,7 @@ def run_virtual(
     with seldom_collecting():
         experiment = prepare(workload, cluster, options)
         with Interrupts(heed_ignored=False) as interrupts, run_folder.claim(out, options.policy) as held:
-            held.prepare(force, "virtual", options, experiment.inputs)
+            held.prepare(force, "virtual", options, experiment.inputs, given=experiment.given)
             for note in experiment.notes:
                 say(note)
             trace = None if options.trace == "none" else compressing(trace_in(held.folder))
@@ -55,7 +55,7 @@ def run_in_memory(workload: WorkloadLike, cluster: ClusterLike, options: Options
 
     with seldom_collecting():
         experiment = prepare(workload, cluster, options)
-        run = UnsavedRun(options, experiment.inputs)
+        run = UnsavedRun(experiment)
         for note in experiment.notes:
             warn(note)
         with Interrupts(heed_ignored=False) as interrupts:
@@ -71,7 +71,22 @@ def _simulate(
     experiment: Experiment, sink: Sink | None, log_at: Callable[[str], Path | Sink], interrupts: Interrupts
 ) -> tuple[bool, dict[str, Any] | None]:
     """Whether it was interrupted, and its summary unless it was broken off at some unknown point."""
-    options, fold = experiment.options, Fold()
+    fold = Fold()
+    with recording(experiment, sink, log_at, fold) as simulation:
+        try:
+            with _stopping_cleanly(simulation, interrupts):
+                interrupted = simulation.run().reason == "interrupted"
+        except KeyboardInterrupt:  # it may have struck the fold itself
+            return True, None
+    return interrupted, fold.finish()
+
+
+@contextmanager
+def recording(
+    experiment: Experiment, sink: Sink | None, log_at: Callable[[str], Path | Sink], fold: Fold
+) -> Iterator[Simulation]:
+    """A simulation that writes its trace and logs, and feeds the fold."""
+    options = experiment.options
     with ExitStack() as stack:
         trace = stack.enter_context(TraceWriter(sink, fold.feed))
         logs: dict[str, LogFile] = {}
@@ -86,12 +101,7 @@ def _simulate(
                 simulation.interrupted = True
 
         simulation = Simulation(experiment, trace.write, write_notes)
-        try:
-            with _stopping_cleanly(simulation, interrupts):
-                interrupted = simulation.run().reason == "interrupted"
-        except KeyboardInterrupt:  # it may have struck the fold itself
-            return True, None
-    return interrupted, fold.finish()
+        yield simulation
 
 
 @contextmanager

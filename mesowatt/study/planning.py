@@ -10,12 +10,14 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from mesowatt.experiment.plugins import modules_beside
 from mesowatt.experiment.prepare import WorkloadLike, prepare, read_plans
 from mesowatt.formats import load_workload, parse_workload
 from mesowatt.options import Options
+from mesowatt.paths import located
 from mesowatt.report.vega import distinct, slug
 from mesowatt.study.generated import draw, is_generated
-from mesowatt.study.inputs import file_hash, modules_beside, program_hash
+from mesowatt.study.inputs import file_hash, program_hash
 from mesowatt.study.scenarios import Scenario, Study
 from mesowatt.study.trial import Replicate, Trial
 from mesowatt.study.windows import Window, cut
@@ -111,7 +113,7 @@ class Planner:
             workload = self._workload(path, options.format, options.timezone)
         experiment = prepare(workload, scenario.cluster, options)
         files = [Path(each) for each in experiment.inputs]
-        if piped := [file for file in files if not file.is_file()]:
+        if piped := [file for file in files if not located(file).is_file()]:
             raise InputError(f"{piped[0]}: each run reads it again, so it must be a file and not a pipe")
         files += [module for plugin in options.plugin for module in modules_beside(Path(plugin))]
         jobs = [self._hash(Path(each)) for plan in experiment.frameworks for each in plan.workload.sources]

@@ -17,6 +17,7 @@ import msgspec
 from mesowatt.atomic import replacing, restrict, writing
 from mesowatt.experiment.watch import is_installed
 from mesowatt.launch.options import LiveOptions
+from mesowatt.paths import located
 from mesowatt.study.definition import Definition, define
 from mesowatt.study.folder import DEFINITION
 from mesowatt.study.inputs import file_hash, program_hash, with_paths
@@ -114,7 +115,7 @@ def _copy(source: Path, copy: Path, expected: str, sources: Sequence[Path]) -> N
     if not copy.is_file() or file_hash(copy) != expected:
         copy.parent.mkdir(parents=True, exist_ok=True)
         with replacing(copy, sources) as draft:
-            shutil.copyfile(source, draft)
+            shutil.copyfile(located(source), draft)
 
 
 def _remove_unused(out: Path, copies: dict[str, str], used: list[Path]) -> None:
