@@ -11,10 +11,16 @@ from mesowatt_core.version import VERSION as __version__
 
 if TYPE_CHECKING:
     from mesowatt.analysis.run import Run as Run
+    from mesowatt.api import Simulation as Simulation
     from mesowatt.api import run as run
     from mesowatt.api import simulate as simulate
     from mesowatt.formats import load_cluster as load_cluster
     from mesowatt.formats import load_workload as load_workload
+    from mesowatt.learning import make_env as make_env
+    from mesowatt.learning.policy import LearnedPolicy as LearnedPolicy
+    from mesowatt.studies import StudyResult as StudyResult
+    from mesowatt.studies import compare as compare
+    from mesowatt.studies import search as search
     from mesowatt_core.cluster import Cluster as Cluster
     from mesowatt_core.errors import InputError as InputError
     from mesowatt_core.errors import MesowattError as MesowattError
@@ -47,7 +53,10 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "mesowatt.analysis.run": ["Run"],
-    "mesowatt.api": ["run", "simulate"],
+    "mesowatt.api": ["Simulation", "run", "simulate"],
+    "mesowatt.learning": ["make_env"],
+    "mesowatt.learning.policy": ["LearnedPolicy"],
+    "mesowatt.studies": ["StudyResult", "compare", "search"],
     "mesowatt.formats": ["load_cluster", "load_workload"],
     "mesowatt_core.cluster": ["Cluster"],
     "mesowatt_core.errors": ["InputError", "MesowattError", "PolicyError"],

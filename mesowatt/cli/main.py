@@ -20,6 +20,7 @@ COMMANDS = {
     "simulate": "simulate",
     "compare": "compare",
     "search": "search",
+    "rerun": "rerun",
     "analyze": "results",
     "check": "results",
     "view": "view",
