@@ -1,38 +1,15 @@
 """All that a framework is given, and what it tells the master of that."""
 
-from collections.abc import Collection, Mapping, Sequence
-from typing import Protocol
+from collections.abc import Sequence
 
 from msgspec import Struct
 
 from mesowatt_core.cluster import AgentSpec
 from mesowatt_core.jobs import JobSpec, Workload
-from mesowatt_core.messages.local import Samples
 from mesowatt_core.messages.scheduler import Subscribe
+from mesowatt_framework.api.cap_control import CapControl
 from mesowatt_framework.api.policy import Policy
 from mesowatt_framework.api.registry import is_preempting, is_watching
-
-
-class CapControl(Protocol):
-    """Feeds a capper with telemetry."""
-
-    @property
-    def settled(self) -> bool:
-        """Whether more samples like the last would change nothing, so that a simulation may skip them."""
-
-    @property
-    def needs_samples(self) -> bool:
-        """Whether its caps depend on them."""
-
-    @property
-    def unheard(self) -> Collection[str]:
-        """The agents with power figures that have never sent a sample."""
-
-    def resume(self, agents: Sequence[AgentSpec], caps: Mapping[str, float]) -> dict[str, float]:
-        """Called on each subscription, with the caps that the master has in force. Returns those to change."""
-
-    def observe(self, samples: Samples) -> dict[str, float]:
-        """The caps to change, by host."""
 
 
 class FrameworkConfig(Struct, kw_only=True):

@@ -93,7 +93,7 @@ class Framework:
         self._outbox: Outbox[wire.FrameworkReport] = Outbox(retries=not config.lossless)
         self._feasibility: Feasibility | None = None  # made when it is next needed
         self._subscription = Subscription()
-        self._requests = PowerRequests(self._view, config, self._subscription)
+        self._requests = PowerRequests(self._view, self._subscription, config.capper, config.capper_spec)
         self._prepared = False  # the policy's `prepare` has been called, as it is on the first subscription
         self._pass_due = False  # for a cause that the view does not list, such as an agent's removal
         self._open_pass: View | None = None  # between `begin_pass` and `end_pass`

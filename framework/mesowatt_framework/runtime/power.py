@@ -6,9 +6,9 @@ from mesowatt_core.machine import MASTER, Step, earliest
 from mesowatt_core.messages.local import Samples
 from mesowatt_core.messages.scheduler import RequestCaps, SamplesHeard, Subscribed
 from mesowatt_core.units import SECOND_US
+from mesowatt_framework.api.cap_control import CapControl
 from mesowatt_framework.api.errors import blamed_on
 from mesowatt_framework.api.view import View
-from mesowatt_framework.config import FrameworkConfig
 from mesowatt_framework.runtime.subscription import SUBSCRIBED, Subscription
 
 _LATE_US = 5 * SECOND_US  # a sample this old is as good as missed
@@ -16,10 +16,12 @@ _MOST_UNHEARD = 32  # named in one message
 
 
 class PowerRequests:
-    def __init__(self, view: View, config: FrameworkConfig, subscription: Subscription) -> None:
+    def __init__(
+        self, view: View, subscription: Subscription, capper: CapControl | None, capper_spec: str
+    ) -> None:
         self._view = view
         self._state = view._power.state
-        self._config = config
+        self._capper, self._what = capper, f"capper {capper_spec!r}"
         self._subscription = subscription
         self._last_sample_us = -1
 
@@ -50,14 +52,14 @@ class PowerRequests:
     # The capper's
 
     def resume_capper(self, step: Step, told: Subscribed) -> None:
-        if capper := self._config.capper:
-            with blamed_on(f"capper {self._config.capper_spec!r}"):
+        if capper := self._capper:
+            with blamed_on(self._what):
                 self._request_caps(step, capper.resume(told.agents, told.caps))
 
     def on_samples(self, step: Step, samples: Samples, live: bool) -> None:
-        if not (capper := self._config.capper):
+        if not (capper := self._capper):
             return
-        with blamed_on(f"capper {self._config.capper_spec!r}"):
+        with blamed_on(self._what):
             self._request_caps(step, capper.observe(samples))
         if samples.at_us > self._last_sample_us:
             self._last_sample_us = samples.at_us
