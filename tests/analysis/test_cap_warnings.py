@@ -29,3 +29,17 @@ def test_a_lowered_budget_counts_once_it_has_had_its_time(tmp_path):
     (warning,) = trace.run().warnings
 
     assert warning.startswith("the measured draw was above the budget for 6 s")
+
+
+def test_a_rack_above_its_budget_is_told_though_the_cluster_is_not(tmp_path):
+    trace = TraceWriter(tmp_path, budget_watts=100, mode="live", speed=1)
+    trace.add("budget", 0, times=[0], values=[100], within=1)
+    for rack, watts in (("r1", 25), ("r2", 26)):
+        trace.add("budget", 0, times=[0], values=[watts], within=1, attribute="rack", rack=rack)
+    for host, rack in (("a", "r1"), ("b", "r2")):
+        trace.agent(host, watts=28, idle_watts=0, power="measured", attributes={"rack": rack})
+        trace.power(host, (0, 20), (6, 26))
+    trace.job("j", "a", 0, 10)
+    (warning,) = trace.run().warnings
+
+    assert warning.startswith("the measured draw was above the budget of rack r1 for 4 s: ")

@@ -93,16 +93,22 @@ class Caveats:
             yield f"caps were below the least that {names} can draw; the trace has those that were in force"
         if names := some(list(self._limited)):
             yield f"a lower power limit than the run asked for was set on {names}; the trace has those in force"
-        measured = summary["budget_watts"] is not None and summary["power"] in ("measured", "mixed")
-        if measured and (seconds := self._seconds_above(summary["budget_watts"])):
+        if summary["budget_watts"] is not None and summary["power"] in ("measured", "mixed"):
+            yield from self._about_overshoots(summary["budget_watts"])
+
+    def _about_overshoots(self, highest: float) -> Iterator[str]:
+        budgets = self._facts.all(events.BudgetSet)  # the cluster's comes first
+        cluster = budgets[0] if budgets else events.BudgetSet(0, (0,), (highest,), 0)
+        over = [
+            f"the budget{each.rack and f' of {each.attribute} {each.rack}'} for {_seconds(seconds)}"
+            for each, seconds in self._power.overshoots(cluster)
+            if seconds
+        ]
+        if over:
             yield (
-                f"the measured draw was above the budget for {_seconds(seconds)}: RAPL does not cap DRAM, "
+                f"the measured draw was above {some(over)}: RAPL does not cap DRAM, "
                 "and no cap takes a processor or a GPU below its least draw"
             )
-
-    def _seconds_above(self, highest: float) -> float:
-        budgets = self._facts.all(events.BudgetSet)  # the cluster's comes first
-        return self._power.seconds_over(budgets[0]) if budgets else self._power.seconds_above(highest)
 
     def _about_delay(self, summary: Figures, run: float | None) -> Iterator[str]:
         """Each delay is part of a wait, and also holds up every job that comes later in the same place."""

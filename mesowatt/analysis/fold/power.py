@@ -7,16 +7,16 @@ Whole microwatts are added up, so that no error builds up over millions of them.
 
 import heapq
 from array import array
-from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import accumulate, chain, pairwise
+from itertools import accumulate, chain
 from math import fsum, inf
 
 from msgspec import Struct
 
 from mesowatt.analysis.fold.common import Figures, Handlers, Span, ratio
 from mesowatt.analysis.fold.hosts import Host, Hosts
+from mesowatt.analysis.fold.overshoot import RackDraws, seconds_over
 from mesowatt.analysis.fold.shares import Shares
 from mesowatt.analysis.tariffs import FACILITY_FIGURES, metered, rates_over
 from mesowatt_core import events, wide
@@ -49,14 +49,16 @@ class Power:
         self._estimates: list[tuple[float, float, float]] = []  # from, until, watts
         self.shares: dict[str, Shares] = {}
         self.with_history: dict[str, Shares] = {}
+        self._racks = RackDraws()
         # These are known once `figures` has been called.
         self._span = (0.0, 0.0)
         self.unmetered: list[str] = []
         self.unheard_s = 0.0
-        self._microseconds_at: dict[float, int] = defaultdict(int)  # by watts
 
     def handlers(self) -> Handlers:
         return {
+            events.RunStarted: self._racks.on_start,
+            events.BudgetSet: self._racks.on_budget,
             events.AgentRegistered: self._registered,
             events.PowersChanged: self._many_drew,
             events.AgentDisconnected: self.keep_history,
@@ -69,6 +71,7 @@ class Power:
 
     def _registered(self, event: events.AgentRegistered) -> None:
         self.names.append(event.host)
+        self._racks.on_agent(event)
         shares = self.shares[event.host] = Shares(event)
         self._meters[event.host] = Meter(self._hosts[event.host], shares, event.idle_watts - _ROUNDING_WATTS)
         if event.power == "measured":
@@ -90,6 +93,8 @@ class Power:
         if wide.count_in(event.agent_ranges, len(self.names), "agents") != len(event.energies):
             raise wide.BadLine("it does not have one energy for each agent")
         self.catch_up()
+        if self._racks.budgets:
+            self._racks.on_power(wide.powers_in(event, self.names))
         at, before, alike = event.at, None, 0
         line = events.Power(event.t, "", at, event.watts, None, event.demand, event.asleep)
         for first, final in event.agent_ranges:
@@ -113,6 +118,8 @@ class Power:
 
     def catch_up(self) -> None:
         """Read the lines in `unread`. Call it before an agent joins or leaves."""
+        if self._racks.budgets:
+            self._racks.on_power(self.unread)
         meters = self._meters
         since = until = watts = 0.0  # neighbours mostly draw the same over the same time, and count together
         alike = 0
@@ -206,7 +213,7 @@ class Power:
     def _energy(self, start: float, end: float) -> Figures:
         if start == end:
             return {"energy_j": 0.0, "energy_estimated_j": 0.0}
-        levels = self._microseconds_at
+        levels: dict[float, int] = defaultdict(int)  # microseconds, by watts
         for _, microseconds, watts in self._steps(start, end):
             levels[watts] += microseconds
         unheard = [(max(0, min(until, end) - max(t, start)), watts) for t, until, watts in self._estimates]
@@ -222,19 +229,8 @@ class Power:
             "p95_watts": next(watts for watts, us in at_or_below if 100 * us >= 95 * total),
         }
 
-    def seconds_over(self, budget: events.BudgetSet) -> float:
-        """Above a budget that moves, once each fall has had its time to apply."""
-        times, values, seconds = budget.times, budget.values, 0.0
-        edges = sorted({*times, *(t + budget.within for t in times)})
-        for since, microseconds, watts in self._steps(*self._span):
-            until = since + microseconds / 1e6
-            for start, end in pairwise(
-                [since, *edges[bisect_right(edges, since) : bisect_left(edges, until)], until]
-            ):
-                middle = (start + end) / 2
-                first = max(0, bisect_right(times, middle - budget.within) - 1)
-                seconds += (end - start) * (watts > max(values[first : bisect_right(times, middle)]))
-        return seconds
-
-    def seconds_above(self, limit: float) -> float:
-        return sum(us for watts, us in self._microseconds_at.items() if watts > limit) / 1e6
+    def overshoots(self, cluster: events.BudgetSet) -> Iterator[tuple[events.BudgetSet, float]]:
+        """The seconds above the cluster's budget, and above that of each rack with a meter."""
+        steps = ((since, since + us / 1e6, watts) for since, us, watts in self._steps(*self._span))
+        yield cluster, seconds_over(cluster, steps)
+        yield from self._racks.overshoots(*self._span)
