@@ -142,6 +142,7 @@ class AgentGroup:
             or report.caps
             or report.speeds
             or report.sleep
+            or report.demands
             or report.below_peak
         ):
             runner.report = wire.AgentReport()

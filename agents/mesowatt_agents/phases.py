@@ -4,7 +4,10 @@ from collections.abc import Sequence
 
 from mesowatt_agents.node import Node, Running
 from mesowatt_agents.timers import Timed, Timers
+from mesowatt_core.ids import later_task_id, parts_named
 from mesowatt_core.jobs import Phase
+from mesowatt_core.messages.agent import DemandChange
+from mesowatt_core.power import mean_demand
 from mesowatt_core.resources import Resources
 
 
@@ -15,7 +18,7 @@ class Phases(Timed):
     at the difference that the present phase makes.
     """
 
-    __slots__ = ("_busy", "_index", "_left_us", "_nodes", "_watts", "running")
+    __slots__ = ("_busy", "_index", "_left_us", "_nodes", "_told", "_watts", "running")
 
     def __init__(self, running: Running, like: "Phases | None" = None) -> None:
         """`like` is that of the run which this task was part of."""
@@ -28,6 +31,7 @@ class Phases(Timed):
         # What the loads hold for it: stated watts, and busy CPUs unless it leaves nothing to the agent's model.
         self._watts: int = like._watts if like else task.watts or 0
         self._busy: int | None = like._busy if like else self._peak_busy()
+        self._told: dict[Node, int] = like._told if like else {}  # the demand that the master last heard of
 
     def next(self, unsettled: dict[Node, None]) -> None:
         self.due_us = None
@@ -56,6 +60,19 @@ class Phases(Timed):
             left = left * gang.duration_us / task.duration_us if left else 0.0
         if progress.speed and left > 0 and self._nodes and self._index + 1 < len(task.phases):
             timers.add(self, max(now_us, progress.since_us + round((progress.work - left) / progress.speed)))
+
+    def news(self, node: Node, now_us: int) -> DemandChange | None:
+        """A task that is alone has all of its agent's energy by any demand but 0, so it says nothing more."""
+        running, task, told = self.running, self.running.task, self._told.get(node)
+        if self._index < 0 or len(task.phases) < 2 or not (len(node.tasks) > 1 or told == 0):
+            return None
+        phase = task.phases[self._index]
+        demand = round(mean_demand(node.spec, task.resources, [Phase(1, phase.watts, phase.cpu_use)]))
+        if demand == told:
+            return None
+        self._told[node] = demand
+        first_id, parts = parts_named(running.name)
+        return DemandChange(later_task_id(first_id, parts[running.nodes.index(node)]), now_us, demand)
 
     def _peak_busy(self) -> int | None:
         task = self.running.task

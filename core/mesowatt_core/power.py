@@ -39,6 +39,14 @@ class Load:
     def demand(self, agent: AgentSpec) -> int:
         return self.stated if self.unstated is NOTHING else self.stated + demand_of(agent, self.unstated)
 
+    def highest(self, agent: AgentSpec) -> int:
+        """The most that it may demand with no more CPUs busy than it holds: a curve may fall towards its end."""
+        demand, curve = self.demand(agent), agent.power_curve
+        if not (curve and self.unstated.cpus):
+            return demand
+        passed = curve[: self.unstated.cpus * (len(curve) - 1) // agent.cpus + 1]
+        return max(demand, self.stated + max(passed) - curve[0])
+
 
 def demand_of(agent: AgentSpec, held: Resources) -> int:
     """The draw above idle of tasks that hold this much and give no watts of their own."""

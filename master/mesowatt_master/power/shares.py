@@ -3,7 +3,8 @@
 import math
 from collections.abc import Callable, Iterable
 
-from mesowatt_core.power import least_supplied
+from mesowatt_core.messages.common import Task
+from mesowatt_core.power import Load, least_supplied
 from mesowatt_master.power.caps import is_measured
 from mesowatt_master.records import (
     CONNECTED,
@@ -39,7 +40,7 @@ class Shares:
         """Take in a change of the agent's load, or of whether it is there."""
         self.floor -= least_supplied(self.demands.pop(agent, 0))
         if agent.presence is CONNECTED and agent.tasks:
-            self.demands[agent] = agent.load.demand(agent.spec)
+            self.demands[agent] = peak_demand(agent, agent.load)
             self.floor += least_supplied(self.demands[agent])
         self._changed[agent] = None
 
@@ -102,7 +103,23 @@ class Shares:
                 limits[agent] += min(want, spare * want // wanted)
 
 
+def peak_demand(agent: AgentRecord, load: Load) -> int:
+    """Of these tasks of the agent's, whichever phases they are in."""
+    if agent.spec.power_curve and any(attempt.launch.tasks[0].phases for attempt in agent.tasks.values()):
+        return load.highest(agent.spec)
+    return load.demand(agent.spec)
+
+
 def _feels_any_cap(agent: AgentRecord) -> bool:
     """A real machine's demand is only a guess, and a job with bursts asks for more than its mean."""
     real = is_measured(agent)
-    return any(real or attempt.launch.burst is not None for attempt in agent.tasks.values())
+    if any(real or attempt.launch.burst is not None for attempt in agent.tasks.values()):
+        return True
+    return bool(agent.spec.power_curve) and any(
+        _is_mixed(each.launch.tasks[0]) for each in agent.tasks.values()
+    )
+
+
+def _is_mixed(task: Task) -> bool:
+    """Its peak was reckoned as if it were alone, but on a curve its busy CPUs may cost more beside others."""
+    return task.watts is not None and any(phase.watts is None for phase in task.phases)

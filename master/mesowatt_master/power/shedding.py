@@ -10,6 +10,7 @@ from mesowatt_core.power import Load, least_supplied
 from mesowatt_master.allocator import Allocator
 from mesowatt_master.jobs import Jobs
 from mesowatt_master.power.books import ASLEEP, FALLING, Scope
+from mesowatt_master.power.shares import peak_demand
 from mesowatt_master.power.sleep import Sleep, is_busy
 from mesowatt_master.preemption import preempt
 from mesowatt_master.records import CONNECTED, AgentRecord, Attempt
@@ -77,7 +78,7 @@ class Shedding:
         for attempt in _running_on(agent):
             task = attempt.task(attempt.part_on(agent))
             load.add(task.watts, task.resources)
-        return self._base_of(agent) + least_supplied(load.demand(agent.spec))
+        return self._base_of(agent) + least_supplied(peak_demand(agent, load))
 
     def _group_of(self, attempt: Attempt) -> list[Attempt]:
         if attempt.over:
