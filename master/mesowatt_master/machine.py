@@ -143,6 +143,11 @@ class Master:
     def status(self, brief: bool = False) -> Status:
         return status_of(self._state, self.outcome is not None, brief)
 
+    def expects_silence(self, peer: str) -> bool:
+        """Whether its stream is that of suspended hosts."""
+        link = self._state.links.get(peer)
+        return bool(link and link.agents and all(map(self._agent_registry.sleep.is_suspended, link.agents)))
+
     def step(self, now_us: int, inbox: Inbox = ()) -> Step:
         state, until_us = self._state, self.config.until_us
         step = state.step = Step()

@@ -1,7 +1,7 @@
 """OpenDC's topology file: clusters of hosts, with their power models."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from math import exp, sqrt
 from typing import Any
 
@@ -13,7 +13,7 @@ from mesowatt.formats.files import Source
 from mesowatt_core.cluster import AgentSpec, Cluster
 from mesowatt_core.errors import suggestion
 from mesowatt_core.power import with_range
-from mesowatt_core.units import MILLI
+from mesowatt_core.units import MILLI, show_milli
 
 Table = dict[str, Any]
 _SHAPES: dict[str, Callable[[float], float]] = {
@@ -21,7 +21,8 @@ _SHAPES: dict[str, Callable[[float], float]] = {
     "square": lambda load: load**2,
     "cubic": lambda load: load**3,
 }
-_MODELS = ("constant", "linear", *_SHAPES, "mse", "asymptotic")
+_UNDOCUMENTED = ("mse", "asymptotic")
+_MODELS = ("constant", "linear", *_SHAPES, *_UNDOCUMENTED)
 _USUAL_CONSTANT_W = 400
 
 
@@ -35,6 +36,7 @@ def read_cluster(source: Source) -> Cluster:
                     with v.within(v.entry_place("host", place, host)):
                         count = _count(cluster) * _count(v.keyed(host))
                         groups.append((_read_host(host), count, v.text(cluster.get("name") or "")))
+                    notes |= dict.fromkeys(_doubts(host, groups[-1][0]))
                     if host.get("gpuPowerModel"):
                         notes["the topology's GPU power models are not read"] = None
                 if cluster.get("battery"):
@@ -75,8 +77,22 @@ def _read_host(host: Table) -> AgentSpec:
         gpus=gpus,
         gpu_model=v.text(gpu.get("modelName") or ""),
     )
-    key = next((key for key in host if key.lower() in ("cpupowermodel", "powermodel")), None)
+    key = _model_key(host)
     return v.field(host, key, lambda model: _powered(agent, v.keyed(model))) if key else agent
+
+
+def _model_key(host: Table) -> str | None:
+    return next((key for key in host if key.lower() in ("cpupowermodel", "powermodel")), None)
+
+
+def _doubts(host: Table, agent: AgentSpec) -> Iterator[str]:
+    key = _model_key(host)
+    if key and agent.power_curve and (kind := v.name(host[key]["modelType"]).lower()) in _UNDOCUMENTED:
+        yield (
+            f"OpenDC documents no formula for its power model {kind}, so the usual one is taken, which gives "
+            f"{show_milli(agent.power_curve[-1])} W at full load and {show_milli(max(agent.power_curve))} W at most: "
+            "check it, or give a power_curve"
+        )
 
 
 def _powered(agent: AgentSpec, model: Table) -> AgentSpec:
