@@ -22,7 +22,7 @@ def sound(folder):
     trace.task("low", "a", 0, 50, "killed", duration=100, **gpu)
     trace.add("speed_changed", 20, task="f.low.1.0", at=20, speed=0.5, work_left=80)
     trace.add("preemption_requested", 49, framework="f", job="low")
-    ended = {"state": "preempted", "reason": "", "work": 35, "kept": 30, "done": 0.3}
+    ended = {"state": "preempted", "reason": "", "work": 35, "kept": 30, "done": 0.3, "kept_at": 40}
     trace.add("attempt_ended", 50, framework="f", job="low", **ended)
     trace.task("low", "a", 60, 130, duration=70, attempt=2)
     trace.add("job_ended", 130, framework="f", job="low", state="finished", attempt=2)
@@ -74,6 +74,7 @@ DAMAGE = {
     "requeued wrongly: .* did 36 s of work, but had time for 35 s": change("attempt_ended", 50, work=36),
     "requeued wrongly: .* did 35 s of work, but had time for 34 s": change("task_ended", 50, at=48),
     "requeued wrongly: .* keeps 35 s .* checkpoint was at 30": change("attempt_ended", 50, kept=35),
+    "requeued wrongly: .* checkpoint of 30 s at 39": change("attempt_ended", 50, kept_at=39),
     "requeued wrongly: .* keeps 20 s": change("attempt_ended", 50, kept=20),
     "requeued wrongly: .* leaves 0.35 of the job done": change("attempt_ended", 50, done=0.35),
     "requeued wrongly: .* does not say what work": change("attempt_ended", 50, work=None),

@@ -1,5 +1,7 @@
 """The audit finds a trace in which a budget or a host's sleep was broken."""
 
+from contextlib import nullcontext
+
 import msgspec
 import pytest
 from msgspec.structs import replace
@@ -22,6 +24,19 @@ def test_a_lowered_budget_has_its_time_and_no_more(tmp_path):
     check(tmp_path, trace, events.BudgetSet, lambda line: replace(line, times=(0, 17)))
     with pytest.raises(MesowattError, match="the cluster draws 150 W at 16.9, over 75 W"):  # noqa: RUF043
         check(tmp_path, trace, events.BudgetSet, lambda line: replace(line, times=(0, 16.9)))
+
+
+@pytest.mark.parametrize(
+    ("fault", "excused"),
+    [("at=10,for=20", True), ("at=1,for=5", False), ("at=40,for=20", False), ("at=40", False)],
+)
+def test_only_an_absence_at_the_time_excuses_a_late_sleep(tmp_path, fault, excused):
+    """The budget falls under b's idle draw at 30, and the trace is made to say that it fell at 20."""
+    capper = "budget:within=3,watts=" + series(tmp_path, "time,watts\n0,200\n30,60\n35,200\n")
+    agents = [host("a"), sleeper("b")]
+    trace = simulated([job("x", watts=0)], agents, capper=capper, fault=f"partition:host=b,{fault}")
+    with nullcontext() if excused else pytest.raises(MesowattError, match="draws 100 W at 20"):
+        check(tmp_path, trace, events.BudgetSet, lambda line: replace(line, times=(0, 20, 35)))
 
 
 def test_a_rise_cannot_be_used_early(tmp_path):

@@ -22,13 +22,13 @@ class PowerAudit:
         self._last: dict[str, events.Power] = {}
 
     def see(self, event: events.Event, line: int) -> None:
-        self._end = event.t
+        before, self._end = self._end, event.t
         if isinstance(event, events.Power):
             self._on_power(event, line)
         elif type(event) in SleepAudit.EVENTS:
             self._sleep.see(event, line)
         elif self._budgets and type(event) in BudgetAudit.EVENTS:
-            self._budgets.see(event)
+            self._budgets.see(event, before)
         elif isinstance(event, events.AgentRegistered):
             self._agents[event.host] = event
             if self._budgets:

@@ -17,6 +17,7 @@ class BudgetAudit:
 
     Agents that cannot be reached must be at their deepest caps by then. Only what is left over after that, which
     takes sleep or pre-emption, may wait until they or the master are back.
+    An absence that begins later excuses nothing.
     """
 
     EVENTS = frozenset(
@@ -33,9 +34,10 @@ class BudgetAudit:
             str, tuple[int, int]
         ] = {}  # each agent's draw, and the least that caps could make it
         self._changes: dict[str, dict[float, list[int]]] = defaultdict(dict)  # in those two, and the line
-        self._back: dict[str, float] = {}  # when each agent's last absence ended
+        self._absences: dict[str, list[list[float]]] = defaultdict(list)  # of each agent: from, until
 
-    def see(self, event: events.Event) -> None:
+    def see(self, event: events.Event, before: float) -> None:
+        """`before` is the time of the last line about power."""
         if isinstance(event, events.BudgetSet):
             rising = all(earlier < later for earlier, later in pairwise(event.times))
             if not (rising and event.times[:1] == (0,) and len(event.times) == len(event.values)):
@@ -43,11 +45,17 @@ class BudgetAudit:
             self._budgets[event.rack] = event
             self._attribute = event.attribute or self._attribute
         elif isinstance(event, events.AgentDisconnected):
-            self._back[event.host] = inf
+            self._leave(event.host, event.t - event.silent)
         elif isinstance(event, events.AgentReturned):
-            self._back[event.host] = event.t
+            for absence in self._absences[event.host][-1:]:
+                absence[1] = event.t
         elif isinstance(event, events.MasterRestarted):
-            self._back = dict.fromkeys(self._racks_of, inf)
+            for host in self._racks_of:
+                self._leave(host, before)
+
+    def _leave(self, host: str, t: float) -> None:
+        if not (absences := self._absences[host]) or absences[-1][1] < inf:
+            absences.append([t, inf])
 
     def on_agent(self, agent: events.AgentRegistered) -> None:
         rack = agent.attributes.get(self._attribute, "")
@@ -72,9 +80,8 @@ class BudgetAudit:
         levels = list(map(thousandths, budget.values))
         befores = [self._idle[budget.rack], *levels]
         falls = [t for t, level, before in zip(budget.times, levels, befores, strict=False) if level < before]
-        back = max(
-            (t for host, t in self._back.items() if budget.rack in self._racks_of.get(host, ())), default=0
-        )
+        hosts = [host for host, racks in self._racks_of.items() if budget.rack in racks]
+        away = _merged(sorted(each for host in hosts for each in self._absences[host]), budget.within)
         draw = least = line = 0
         over_since, deepest = None, 0
         for at, until in pairwise([*sorted({*changes, *(t for t in budget.times if t <= end)}), inf]):
@@ -90,8 +97,9 @@ class BudgetAudit:
             allowed_until = over_since
             if falls and falls[0] <= at:
                 fall = falls[bisect_right(falls, at) - 1]
-                waited_for = max(fall, back) if draw <= deepest else fall
-                allowed_until = max(over_since, waited_for + budget.within)
+                allowed_until = max(over_since, fall + budget.within)
+                if draw <= deepest and (begun := bisect_right(away, [allowed_until + self._slack, inf])):
+                    allowed_until = max(allowed_until, away[begun - 1][1])
                 if until > end and max(at, end) <= allowed_until and allowed_until > over_since:
                     break  # the run ended first
                 # While an earlier, higher budget was being kept, it still is.
@@ -106,3 +114,14 @@ class BudgetAudit:
         """Of the budgets that held in the last `within` seconds."""
         first = bisect_right(budget.times, at - budget.within - self._slack)
         return max(befores[first : bisect_right(budget.times, at) + 1])
+
+
+def _merged(absences: list[list[float]], within: float) -> list[list[float]]:
+    """The spans in which some agent was away, or had been back for less than `within`."""
+    spans: list[list[float]] = []
+    for since, until in absences:
+        if spans and since <= spans[-1][1]:
+            spans[-1][1] = max(spans[-1][1], until + within)
+        else:
+            spans.append([since, until + within])
+    return spans

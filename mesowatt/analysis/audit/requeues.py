@@ -144,6 +144,10 @@ class RequeueAudit:
         kept = (work_us // every_us * every_us if every_us else work_us) / 1e6
         if not isclose(ended.kept, kept, abs_tol=_ROUNDING_S):
             return f"keeps {ended.kept:.12g} s of work, but its last checkpoint was at {kept:.12g} s"
+        if ended.kept_at is not None:
+            had_s = _most_work(tasks, min(ended.kept_at, ended.t), longest)
+            if ended.kept_at > ended.t + self._slack or kept > had_s + self._slack + _ROUNDING_S:
+                return f"cannot have reached its checkpoint of {kept:.12g} s at {ended.kept_at:.12g}"
         if kept:
             done += (1 - done) * (kept / longest if kept < longest else 1)
         if not isclose(ended.done, done, abs_tol=1e-9):
