@@ -22,28 +22,28 @@ class Follower:
         self._timers = timers
         self._unsettled = unsettled
         self._emulated = emulated
-        self._phases: dict[Running, Phases] = {}  # of the tasks that have started
+        self.phases: dict[Running, Phases] = {}  # of the tasks that have started
         self._below_peak: dict[str, int] = {}  # by host, as last reported, where it is not 0
 
     def start_phases(self, running: Running) -> None:
-        phases = self._phases[running] = Phases(running)
+        phases = self.phases[running] = Phases(running)
         (phases.next if self._emulated else phases.hold_mean)(self._unsettled)
 
     def stop_phases(self, running: Running) -> None:
-        if phases := self._phases.pop(running, None):
+        if phases := self.phases.pop(running, None):
             phases.stop(self._unsettled)
 
     def split(self, run: Running, pieces: Sequence[Running], now_us: int) -> None:
-        if whole := self._phases.pop(run, None):
+        if whole := self.phases.pop(run, None):
             whole.due_us = None
             for piece in pieces:
-                self._phases[piece] = Phases(piece, whole)
+                self.phases[piece] = Phases(piece, whole)
                 self.retime_phases(piece, now_us)
 
     def retime_phases(self, subject: Timed, now_us: int) -> None:
-        if self._phases:
+        if self.phases:
             for running in map(self._tasks.get, subject.tasks) if isinstance(subject, Gang) else (subject,):
-                if isinstance(running, Running) and (phases := self._phases.get(running)):
+                if isinstance(running, Running) and (phases := self.phases.get(running)):
                     phases.retime(now_us, self._timers)
 
     def follow_speeds(self, now_us: int, report: AgentReport) -> None:
@@ -52,13 +52,21 @@ class Follower:
             self._report_speed(subject, report)
         self._timers.moved.clear()
 
+    def follow_phases(self, now_us: int, report: AgentReport) -> None:
+        """So that each task can be charged with the energy of its own phases."""
+        for node in self._unsettled:
+            for phases in map(self.phases.get, node.tasks.values()) if node.modelled else ():
+                if phases and (change := phases.news(node, now_us)):
+                    report.demands.append(change)
+
     def follow_demands(self, report: AgentReport) -> None:
         """A budget counts tasks at their peaks, and may lend what their present phases leave unused."""
-        for node in self._unsettled if self._phases or self._below_peak else ():
-            peaks, name = Load(), node.spec.name
+        for node in self._unsettled if self.phases or self._below_peak else ():
+            peaks, spec, name = Load(), node.spec, node.spec.name
             for running in node.tasks.values():
                 peaks.add(running.task.watts, running.task.resources)
-            watts = max(0, peaks.demand(node.spec) - node.load.demand(node.spec)) if node.modelled else 0
+            phased = node.modelled and any(running.task.phases for running in node.tasks.values())
+            watts = max(0, peaks.highest(spec) - node.load.demand(spec)) if phased else 0
             if watts != self._below_peak.pop(name, 0):
                 report.below_peak[name] = watts
             if watts:

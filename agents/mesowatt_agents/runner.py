@@ -138,6 +138,8 @@ class TaskRunner:
                     self.report.caps.append(node.hold_cap(now_us, watts))
             if self.changed is not None:
                 self.changed[node.spec.name] = None
+        if self.follower.phases:
+            self.follower.follow_phases(now_us, self.report)
         if self._capped:
             self.follower.follow_demands(self.report)
         self.unsettled.clear()

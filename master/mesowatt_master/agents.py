@@ -185,7 +185,7 @@ class AgentRegistry:
             agent.link = None
         for agent in gone:
             if master.started:
-                self._close(agent)
+                self._close(agent, silent_us)
             else:
                 del master.agents[agent.spec.name]
         if master.started:
@@ -193,10 +193,11 @@ class AgentRegistry:
         if gone or not link.agents:
             master.step.log("warning", "agents disconnected", t=master.t, hosts=[a.name for a in gone][:32])
 
-    def _close(self, agent: AgentRecord) -> None:
+    def _close(self, agent: AgentRecord, silent_us: int = 0) -> None:
         agent.presence = Presence.DISCONNECTED
         self._allocator.close_agent(agent)
-        self._master.step.events.append(events.AgentDisconnected(self._master.t, agent.name))
+        silent = silent_us / SECOND_US or events.ZERO
+        self._master.step.events.append(events.AgentDisconnected(self._master.t, agent.name, silent))
 
     def _lose(self, agent: AgentRecord) -> None:
         """For a suspended host that did not come back."""
@@ -309,6 +310,8 @@ class AgentRegistry:
                 self._take_in_caps(link, report.caps)
             if report.speeds:
                 self._jobs.progress.take_in(link, report.speeds)
+            if report.demands:
+                self._jobs.progress.take_in_demands(link, report.demands)
             for update in report.updates:
                 self._jobs.on_update(link, update)
                 if self._strays and update.state is not State.RUNNING:

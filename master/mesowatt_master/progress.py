@@ -13,9 +13,9 @@ from operator import attrgetter
 
 from mesowatt_core import events
 from mesowatt_core.ids import parts_named
-from mesowatt_core.messages.agent import SpeedChange
+from mesowatt_core.messages.agent import DemandChange, SpeedChange
 from mesowatt_core.progress import Progress
-from mesowatt_core.units import FOREVER_US, SECOND_US
+from mesowatt_core.units import FOREVER_US, MILLI, SECOND_US
 from mesowatt_master.records import AgentRecord, Attempt, Link
 from mesowatt_master.state import MasterState
 
@@ -36,10 +36,23 @@ class ProgressTracker:
 
     def take_in(self, link: Link, changes: Sequence[SpeedChange]) -> None:
         for change in changes:
-            first_id, parts = parts_named(change.task)
-            attempt = self._master.attempts.get(first_id)
-            if attempt and parts and parts[0] < len(attempt.agents) and attempt.agents[parts[0]].link is link:
-                self.on_change(attempt, WHOLE if change.whole else parts[0], change.progress)
+            if found := self._task_of(link, change.task):
+                attempt, part = found
+                self.on_change(attempt, WHOLE if change.whole else part, change.progress)
+
+    def take_in_demands(self, link: Link, changes: Sequence[DemandChange]) -> None:
+        self._master.step.events += [
+            events.DemandChanged(self._master.t, change.task, change.at_us / SECOND_US, change.demand / MILLI)
+            for change in changes
+            if change.demand >= 0 and self._task_of(link, change.task)
+        ]
+
+    def _task_of(self, link: Link, task_id: str) -> tuple[Attempt, int] | None:
+        first_id, parts = parts_named(task_id)
+        attempt = self._master.attempts.get(first_id)
+        if attempt and parts and parts[0] < len(attempt.agents) and attempt.agents[parts[0]].link is link:
+            return attempt, parts[0]
+        return None
 
     def on_change(self, attempt: Attempt, part: int, progress: Progress) -> None:
         if (
@@ -111,6 +124,10 @@ class ProgressTracker:
             done = 1.0 if kept_us >= longest_us else done + (1 - done) * kept_us / longest_us
         line.work, line.kept = work_us / SECOND_US, kept_us / SECOND_US or events.ZERO
         line.done = done or events.ZERO
+        if kept_us:
+            stopped_us = attempt.stopped_us or 0
+            reached_us = _reached_us(attempt, kept_us, stopped_us) if every_us else stopped_us
+            line.kept_at = min(reached_us, stopped_us) / SECOND_US
 
     def _work_us(self, attempt: Attempt, longest_us: int) -> int:
         """The least share that any task has done, as work of the longest."""
@@ -131,6 +148,17 @@ class ProgressTracker:
             if last and duration_us:
                 work = min(work, longest_us * (1 - last.left_at(until_us) / duration_us))
         return max(0, round(work))
+
+
+def _reached_us(attempt: Attempt, work_us: int, until_us: int) -> int:
+    """When the last of its tasks had done that work, which is counted as in `_work_us`."""
+    longest_us, times_us = _longest_us(attempt), [(attempt.started_us or 0) + work_us]
+    for part, changes in (attempt.speeds or {}).items():
+        left = (longest_us if part == WHOLE else attempt.task(part).duration_us) * (1 - work_us / longest_us)
+        before = (each for each in reversed(changes) if each.since_us <= until_us and each.work > left)
+        if last := next(before, None):
+            times_us.append(last.since_us + round((last.work - left) / last.speed))
+    return max(times_us)
 
 
 def _longest_us(attempt: Attempt) -> int:

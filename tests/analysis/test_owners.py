@@ -69,6 +69,7 @@ def preempted(trace, **agent):
     trace.submit("low", cpus=2, duration=100, checkpoint=20, user="ann", qos="low")
     trace.task("low", "a", 0, 50, "killed", cpus=2, duration=100)
     ended = {"state": "preempted", "reason": "", "by": "high", "work": 50, "kept": 40, "done": 0.4}
+    ended["kept_at"] = 40
     trace.add("attempt_ended", 50, framework="f", job="low", **ended)
     trace.job("high", "a", 50, 70, submit=50, cpus=4, duration=20, entry={"user": "bob"})
     trace.task("low", "a", 70, 130, cpus=2, duration=60, attempt=2)

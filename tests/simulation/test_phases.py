@@ -4,6 +4,7 @@ from statistics import fmean, stdev
 
 import pytest
 
+from mesowatt import simulate
 from mesowatt.analysis.fold import Fold
 from mesowatt_core import events
 from mesowatt_core.progress import run_time_factor
@@ -77,6 +78,60 @@ def test_the_energy_that_a_victim_wasted_is_that_of_the_phases_that_it_ran():
     fold = Fold()
     fold.feed(simulated(jobs, [agent(watts=100)], policy="evict"))
     assert fold.finish()["lost_energy_j"] == 10 * 10 + 2 * 90
+
+
+def checked(jobs, agents, **options):
+    run = simulate(jobs, {"agents": agents}, **options)
+    run.check()
+    return run
+
+
+def test_neighbours_pay_for_their_own_phases(tmp_path):
+    """Their swap at 50 leaves the agent's draw as it was. From 100 x is alone, in a phase that follows one of 0 W."""
+    (tmp_path / "carbon.csv").write_text("time,carbon\n0,360\n50,36\n200,36\n")
+    jobs = [phased("x", (50, 80), (40, 10), (20, 0), (10, 30), units=2), phased("y", (50, 10), (50, 80))]
+    agents = [agent(cpus=2, watts=100), agent("b", watts=100)]
+    jobs[0]["resources"], jobs[1]["resources"] = {"slot": 1}, {}
+    agents = [each | {"resources": {"slot": 1}} for each in agents]
+    run = checked(jobs, agents, policy="fcfs", carbon=tmp_path / "carbon.csv")
+    assert {row["job"]: (row["energy_j"], row["emissions_g"]) for row in run.table("job_footprints")} == {
+        "x": (2 * 4700, pytest.approx(2 * (0.4 + 0.007))),
+        "y": (4500, pytest.approx(0.05 + 0.04)),
+    }
+
+
+@pytest.mark.parametrize("units", [1, 2], ids=["one task", "wide"])
+def test_a_victim_loses_what_it_used_after_its_checkpoint(units):
+    """Its second phase runs at half speed on 25 W, so it has 15 s of work at 20, and is stopped at 26."""
+    jobs = [phased("x", (10, 10), (20, 100), checkpoint=15, units=units), urgent(26, watts=1)]
+    run = checked(jobs, [agent(name, watts=25) for name in "ab"[:units]], policy="evict")
+    (row,) = run.table("lost_work")
+    assert (row["cpu_seconds"], row["energy_j"]) == (6 * units, 6 * 25 * units)
+    assert (run.summary["lost_cpu_seconds"], run.summary["lost_energy_j"]) == (6 * units, 6 * 25 * units)
+
+
+def test_a_lost_job_is_not_charged_for_its_neighbours_phases():
+    jobs = [phased("x", (10, 10), (90, 50)), phased("y", (10, 40), (90, 20), checkpoint=15)]
+    run = checked(jobs, [agent(cpus=2, watts=100)], policy="fcfs", fault="crash:at=18,for=1", retries=1)
+    assert {row["job"]: row["energy_j"] for row in run.table("lost_work")} == {"x": 100 + 400, "y": 60}
+    assert run.summary["lost_energy_j"] == 560
+
+
+def test_an_ample_budget_slows_no_phase_on_a_curve_that_falls_at_its_end():
+    jobs = [phased("x", (10, 0.5), (10, 1), key="cpu_use")]
+    trace = simulated(
+        jobs, [agent(power_curve=[10, 30, 50, 70, 90, 110, 100, 90, 80, 70, 60])], capper="budget:watts=1000"
+    )
+    assert draws(trace) == [(0, 110), (10, 60), (20, 10)]
+
+
+def test_an_ample_budget_slows_no_phase_that_costs_more_beside_a_neighbour():
+    x = phased("x", (10, 5))
+    x["phases"].append({"duration": 10, "cpu_use": 1})
+    square = [load**2 for load in range(11)]
+    agents = [agent(cpus=2, power_curve=square)]
+    trace = simulated([x, job("y", duration=30)], agents, policy="fcfs", capper="budget:watts=1000")
+    assert draws(trace) == [(0, 30), (10, 100), (20, 25), (30, 0)]
 
 
 def test_watts_are_reserved_by_the_peak():

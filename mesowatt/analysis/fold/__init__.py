@@ -38,7 +38,7 @@ class Fold:
         self._handlers: Handlers = {}
         for subject in (
             *(self._facts, self._hosts, self._jobs, self._tasks),
-            *(self._power, self._allocation, self._caveats),
+            *(self._power, self._allocation, self._caveats, self._losses),
         ):
             for kind, handler in subject.handlers().items():
                 earlier = self._handlers.get(kind)

@@ -170,7 +170,7 @@ class Jobs:
             owner.cpu_us += each.cpu_us
             if each.given_up and each.ran:
                 kept += each.given_up.kept
-                self.losses.add(each.given_up, each.cpu_us, each.ran)
+                self.losses.add(each.given_up, each.ran)
             if each.lateness:
                 start, due, waking = each.lateness
                 tally.delays.new.append(to_microsecond(max(0, start - due - waking)))

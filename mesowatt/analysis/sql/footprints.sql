@@ -1,5 +1,5 @@
 -- table _task_charges: what each task's energy above idle comes to, for each figure that has a rate
--- As in `_task_energy`, with the integral of the rate in place of time.
+-- As in `_stretch_energy`, with the integral of the rate in place of time.
 WITH marks AS (
     SELECT s.*, r.so_far + r.rate * (s.t - r.t) AS so_far
     FROM (FROM _shared_draw CROSS JOIN (SELECT DISTINCT figure FROM _rates)) s

@@ -1,12 +1,15 @@
 -- view lost_work: each attempt that ran and was pre-empted or lost, and what it threw away, net of checkpoints
--- Its energy is that above idle, as in `job_energy`.
+-- That is all that it used after its last checkpoint. Its energy is that above idle, as in `job_energy`.
 WITH cut AS (
-    SELECT *, if(work > 0, greatest(0, 1 - kept / work), 1) AS share FROM attempt_ended WHERE state <> 'killed'
+    SELECT i.*, c.state AS outcome, c.t AS given_up, c."by", c.kept, least(greatest(c.kept_at, start), stop) AS since
+    FROM _intervals i JOIN attempt_ended c USING (framework, job, attempt) WHERE c.state <> 'killed'
+), wasted AS (
+    SELECT seq, sum(if(e.start >= since, energy_j, 0)) AS joules FROM cut JOIN _stretch_energy e USING (seq) GROUP BY seq
 )
-SELECT framework, job, attempt, if(c.state = 'preempted', 'preempted', 'lost') AS cause, c.t, c."by",
-    user, account, qos, c.kept, round(sum(cpus * (stop - start) * share), 6) AS cpu_seconds,
-    if(count(energy_j) = count(*), round(sum(energy_j * share), 6), NULL) AS energy_j
-FROM _intervals i JOIN cut c USING (framework, job, attempt) LEFT JOIN _task_energy e ON e.seq = i.seq
+SELECT framework, job, attempt, if(outcome = 'preempted', 'preempted', 'lost') AS cause, given_up AS t, "by",
+    user, account, qos, kept, round(sum(cpus * (stop - since)), 6) AS cpu_seconds,
+    if(count(joules) = count(*), round(sum(joules), 6), NULL) AS energy_j
+FROM cut LEFT JOIN wasted USING (seq)
 GROUP BY ALL ORDER BY t, framework, job
 
 -- table _groups: results for each user, each account and each QOS

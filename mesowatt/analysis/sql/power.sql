@@ -45,8 +45,8 @@ ORDER BY t
 -- view caps: each change of the cap in force on an agent, as a share of its peak and in watts
 SELECT host, "at" AS t, cap, watts, coalesce(requested, watts) AS requested FROM cap ORDER BY t, seq
 
--- view _task_weights: each task's demand in microwatts, by which its agent's draw above idle is divided
-SELECT i.seq, agent, start, stop,
+-- view _launch_weights: each task's demand in microwatts, as it was launched
+SELECT i.seq, task, framework, job, attempt, agent, start, stop,
     (1e6 * coalesce(
         demand,
         (coalesce(a.watts, a.cpus) - a.gpus * a.gpu_watts) * coalesce(i.cpus / nullif(a.cpus, 0), 0)
@@ -54,6 +54,24 @@ SELECT i.seq, agent, start, stop,
     ))::BIGINT AS weight
 FROM _intervals i JOIN agents a ON a.seq = i.agent
 WHERE a.host NOT IN (FROM _unmetered)
+
+-- table _weight_cuts: where a task's time is cut, by a new phase or, with no weight, by its last checkpoint
+SELECT w.seq, least(greatest(d.at, start), stop) AS t, d.seq AS line, (1e6 * d.demand)::BIGINT AS weight
+FROM demand_changed d JOIN _launch_weights w USING (task)
+UNION ALL
+SELECT w.seq, least(greatest(kept_at, start), stop), e.seq, NULL
+FROM attempt_ended e JOIN _launch_weights w USING (framework, job, attempt) WHERE kept_at IS NOT NULL
+
+-- view _task_weights: each stretch of each task, with the demand by which its agent's draw above idle is divided
+WITH cuts AS (
+    SELECT seq, t, line, weight FROM _weight_cuts
+    UNION ALL SELECT seq, start, -1, weight FROM _launch_weights SEMI JOIN _weight_cuts USING (seq)
+)
+SELECT seq, agent, start, stop, weight FROM _launch_weights ANTI JOIN _weight_cuts USING (seq)
+UNION ALL
+SELECT c.seq, agent, t, coalesce(lead(t) OVER so_far, stop), last_value(c.weight IGNORE NULLS) OVER so_far
+FROM cuts c JOIN _launch_weights w ON w.seq = c.seq
+WINDOW so_far AS (PARTITION BY c.seq ORDER BY t, line ROWS UNBOUNDED PRECEDING)
 
 -- view _shared_draw: each agent's microwatts above idle from each `t` on, and the sum of its tasks' weights
 WITH changes(agent, t, weight, above_idle) AS (
@@ -67,7 +85,7 @@ SELECT agent, t, lead(t) OVER so_far - t AS seconds, sum(sum(above_idle)) OVER s
 FROM changes GROUP BY agent, t
 WINDOW so_far AS (PARTITION BY agent ORDER BY t ROWS UNBOUNDED PRECEDING)
 
--- table _task_energy: each task's part of its agent's draw above idle, in proportion to its demand
+-- table _stretch_energy: each stretch's part of its agent's draw above idle, in proportion to its demand
 -- `per_weight` is the joules that a task of weight 1 would have had so far, so that a task needs two
 -- look-ups however many changes it lived through.
 WITH steps AS (
@@ -76,10 +94,13 @@ WITH steps AS (
     SELECT agent, t, coalesce(sum(gain) OVER earlier, 0) AS per_weight FROM steps
     WINDOW earlier AS (PARTITION BY agent ORDER BY t ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
 )
-SELECT seq, round(w.weight * (b.per_weight - a.per_weight) / 1e6, 6) AS energy_j
+SELECT seq, w.start, w.weight * (b.per_weight - a.per_weight) / 1e6 AS energy_j
 FROM _task_weights w
 JOIN totals a ON a.agent = w.agent AND a.t = w.start
 JOIN totals b ON b.agent = w.agent AND b.t = w.stop
+
+-- table _task_energy: those, added up for each task
+SELECT seq, round(sum(energy_j), 6) AS energy_j FROM _stretch_energy GROUP BY seq
 
 -- view job_energy: each job's energy above idle, over all its attempts; `hosts` has the idle part
 SELECT framework, job, any_value(kind) AS kind,
