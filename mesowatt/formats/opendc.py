@@ -48,6 +48,8 @@ def read_workload(source: Source) -> Workload:
                 notes += _add_phases(database, fragments, jobs, [task["cpu_capacity"] for task in tasks])
     if unmeasured := sum(bool(job.duration_us and not job.phases) for job in jobs):
         notes.append(f"tasks with no fragments, which use their CPUs in full: {unmeasured:,}")
+    if dated := sum(job.deadline_us is not None for job in jobs):
+        notes.append(f"tasks whose deadline is read as their latest start, as OpenDC documents it: {dated:,}")
     return Workload(
         jobs=tuple(jobs),
         cluster=read_cluster(Source(topology), "opendc-topology") if located(topology).exists() else None,
@@ -133,6 +135,7 @@ def _job(task: dict[str, Any], first_ms: int) -> JobSpec:
     cpus = v.field(task, "cpu_count", v.count_of(1).read)
     v.field(task, "cpu_capacity", v.number)
     deadline_ms = v.field(task, "deadline", _read_ms) if (task.get("deadline") or 0) > 0 else None
+    duration_ms = v.field(task, "duration", _read_ms)
     return JobSpec(
         name=v.field(task, "id", v.name),
         kind=width_kind(cpus),
@@ -140,8 +143,10 @@ def _job(task: dict[str, Any], first_ms: int) -> JobSpec:
         mem=v.field(task, "mem_capacity", v.amount),
         gpus=v.field(task, "gpu_count", v.count_of(0, limits.GPUS).read) if task.get("gpu_count") else 0,
         submit_us=round((v.field(task, "submission_time", _read_ms) - first_ms) * _MS_US),
-        duration_us=round(v.field(task, "duration", _read_ms) * _MS_US),
-        deadline_us=None if deadline_ms is None else round(max(0, deadline_ms - first_ms) * _MS_US),
+        duration_us=round(duration_ms * _MS_US),
+        deadline_us=None
+        if deadline_ms is None
+        else round(max(0, deadline_ms + duration_ms - first_ms) * _MS_US),
         after=dict.fromkeys(filter(None, task.get("parents") or ()), "ok"),
         labels={key: task[key] for key in ("name", "nature", "deferrable") if task.get(key)},
     )
@@ -153,7 +158,8 @@ def _read_ms(value: Any) -> float:
 
 def _add_phases(database: Database, path: Path, jobs: list[JobSpec], capacities: list[float]) -> list[str]:
     """Gives the jobs their phases, and returns notes."""
-    open_view(database, path, "fragments", _FRAGMENT, limits.FRAGMENTS)
+    columns = open_view(database, path, "fragments", _FRAGMENT, limits.FRAGMENTS)
+    owner = "task_id" if "task_id" in columns else "id"  # in OpenDT's layout, `id` is the fragment's own
     sound = f"duration::DOUBLE BETWEEN 0 AND {_MOST_MS} AND cpu_usage::DOUBLE BETWEEN 0 AND {limits.AMOUNT}"
     unsound = f"SELECT file_row_number FROM fragments WHERE ({sound}) IS NOT TRUE LIMIT 1"
     if bad := database.execute(unsound).fetchall():
@@ -161,7 +167,7 @@ def _add_phases(database: Database, path: Path, jobs: list[JobSpec], capacities:
     found = database.execute(
         f"""SELECT task.file_row_number::INTEGER AS task, (part.duration::DOUBLE * {_MS_US})::BIGINT AS us,
             part.cpu_usage::DOUBLE AS mhz
-        FROM fragments part JOIN tasks task ON part.id::VARCHAR = task.id::VARCHAR
+        FROM fragments part JOIN tasks task ON part.{owner}::VARCHAR = task.id::VARCHAR
         WHERE part.duration::DOUBLE > 0 ORDER BY task, part.file_row_number"""
     ).fetchnumpy()
     task, lengths, usage = (np.asarray(found[column]) for column in ("task", "us", "mhz"))

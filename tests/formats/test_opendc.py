@@ -39,9 +39,9 @@ def test_a_folder_gives_tasks_phases_and_hosts(tmp_path):
     first, second, third = workload.jobs
     assert first.phases == (Phase(20_000_000, None, 0.25), Phase(20_000_000, None, 1))
     assert second.phases == (Phase(8_000_000, None, 1), Phase(2_000_000, None, 0))
-    assert (second.submit_us, second.deadline_us, second.after) == (5_000_000, 60_000_000, {"1": "ok"})
+    assert (second.submit_us, second.deadline_us, second.after) == (5_000_000, 70_000_000, {"1": "ok"})
     assert (first.deadline_us, third.phases, workload.epoch_s) == (None, (), 1_640_995_200)
-    assert [note[-1] for note in workload.notes] == ["1"] * 3
+    assert [note[-1] for note in workload.notes] == ["1"] * 4
     assert mesowatt.simulate(folder, policy="greedy").summary["makespan_s"] == 50
 
 
@@ -57,6 +57,12 @@ def test_a_folder_gives_tasks_phases_and_hosts(tmp_path):
 )
 def test_broken_tasks_are_refused(tmp_path, refusal, titles, rows, cause):
     assert refusal(load_workload, store(tmp_path / "tasks.parquet", titles, rows)).endswith(cause)
+
+
+def test_fragments_with_ids_of_their_own_go_by_task_id(tmp_path):
+    store(tmp_path / "tasks.parquet", TITLES, "(1, 0, 9, 1, 4, 1), (2, 0, 9, 1, 4, 1)")
+    store(tmp_path / "fragments.parquet", "id, task_id, duration, cpu_usage", "(1, 2, 9, 1), (2, 1, 9, 2)")
+    assert [job.phases[0].cpu_use for job in load_workload(tmp_path).jobs] == [0.5, 0.25]
 
 
 def test_broken_fragments_are_refused(tmp_path, refusal):
@@ -79,7 +85,9 @@ def test_broken_fragments_are_refused(tmp_path, refusal):
 )
 def test_power_models_become_curves_that_outlast_a_change(write, model, at_a_quarter):
     file = write("t.json", topology(HOST | {"cpuPowerModel": model | POWER}))
-    (agent,) = load_cluster(file, ["*.gpus=1"]).agents
+    cluster = load_cluster(file, ["*.gpus=1"])
+    (agent,) = cluster.agents
+    assert ["documents no formula" in note for note in cluster.notes] == [True] * (len(model) > 1)
     assert (agent.idle_watts, agent.power_curve[25]) == (100_000, pytest.approx(at_a_quarter * 1000, abs=1))
 
 
