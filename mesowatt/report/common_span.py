@@ -17,7 +17,7 @@ from msgspec import Struct
 
 from mesowatt.analysis.database import Database, Row
 from mesowatt.analysis.run import Run
-from mesowatt.analysis.tariffs import JOULES_PER_KWH, TARIFF_FIGURES, covers
+from mesowatt.analysis.tariffs import PUE, TARIFF_FIGURES, covers, rates_over
 from mesowatt.analysis.trace import Trace
 from mesowatt.experiment.faults import parse_fault
 from mesowatt_core import events
@@ -28,6 +28,9 @@ COMMON = {
     "energy_j": "energy_common_j",
     "emissions_g": "emissions_common_g",
     "energy_cost": "energy_cost_common",
+    "facility_energy_j": "facility_energy_common_j",
+    "facility_emissions_g": "facility_emissions_common_g",
+    "facility_energy_cost": "facility_energy_cost_common",
 }
 _LIVE_OVERRUN_S = 0.1  # of the wall clock, by which a live run may pass --until
 
@@ -192,20 +195,24 @@ def over_common_spans(members: Sequence[Member]) -> list[Common]:
 def _carried_on(member: Member, tail: Tail, span_s: float, overrun: float) -> Common:
     summary, span_s = member.summary, round(span_s, 6)
     end = round(tail.start + span_s, 6)
-    own = {key: summary[key] for key in COMMON if summary[key] is not None}
+    own = {key: summary[key] for key in COMMON if summary.get(key) is not None}
     if end <= round(tail.end, 6) or not own:
         return Common(span_s, {COMMON[key]: value for key, value in own.items()}, [])
     unknown = f"over the common span of {span_s:,.12g} s is unknown"
     if tail.known_until is not None and end > tail.known_until + overrun + 1e-6:
         return Common(span_s, {}, [f"the energy {unknown}: {tail.unknown_because}"])
-    added, notes = {"energy_j": _integral(tail.steps, end, (tail.end,), (1.0,))}, []
-    for tariff in tail.tariffs or _tariffs(member.trace, len(summary["tariffs"])):
-        if (key := TARIFF_FIGURES.get(tariff.name)) not in own:
-            continue
-        if covers(tariff, tail.start, end):
-            added[key] = _integral(tail.steps, end, tariff.times, tariff.values) / JOULES_PER_KWH
-        else:
-            notes.append(f"{COMMON[key]} {unknown}: the {tariff.name} series ends sooner")
+    added = {"energy_j": _integral(tail.steps, end, (tail.end,), (1.0,))}
+    tariffs = tail.tariffs or list(_tariffs(member.trace, len(summary["tariffs"])))
+    for key, (tariff, joules) in rates_over(tariffs, tail.start, end).items():
+        if key in own:
+            added[key] = _integral(tail.steps, end, tariff.times, tariff.values) / joules
+    short = [each.name for each in tariffs if not covers(each, tail.start, end)]
+    notes = []
+    for key in (key for key in own if key not in added):
+        name = next(
+            (name for name in short if TARIFF_FIGURES.get(name) == key.removeprefix("facility_")), PUE
+        )
+        notes.append(f"{COMMON[key]} {unknown}: the {name} series ends sooner")
     return Common(span_s, {COMMON[key]: float(f"{own[key] + added[key]:.14g}") for key in added}, notes)
 
 

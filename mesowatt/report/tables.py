@@ -14,7 +14,8 @@ _BRIEF = (
     *("energy_j", "energy_common_j", "energy_estimated_j", "p95_watts", "peak_watts"),
     *("emissions_g", "emissions_common_g", "energy_cost", "energy_cost_common", "cost", "priced_cost"),
     *("fairness", "deadlines_missed", "preemptions", "lost_cpu_seconds"),
-    *("facility_energy_j", "facility_emissions_g", "facility_energy_cost"),
+    *("facility_energy_j", "facility_energy_common_j", "facility_emissions_g", "facility_emissions_common_g"),
+    *("facility_energy_cost", "facility_energy_cost_common"),
 )
 _UNLESS_ZERO = ("energy_estimated_j", "preemptions", "lost_cpu_seconds", "lost_energy_j")
 

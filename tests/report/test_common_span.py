@@ -59,6 +59,20 @@ def test_a_series_is_followed_to_the_common_end_and_no_further_than_it_goes(slow
     assert common(run(electricity_price=36), slow, key="energy_cost_common")[0] == pytest.approx(0.18)
 
 
+def test_the_facility_goes_on_at_the_pue_of_the_time(slow, tmp_path):
+    (tmp_path / "pue.csv").write_text("time,pue\n0,2\n150,1.5\n300,1\n")
+    fast = run(pue=tmp_path / "pue.csv", carbon=360)
+    joules = 2 * (13_000 + 50 * 50) + 1.5 * 50 * 50
+
+    assert common(fast, slow, key="facility_energy_common_j")[0] == joules
+    assert common(fast, slow, key="facility_emissions_common_g")[0] == pytest.approx(joules / 10_000)
+
+    (tmp_path / "pue.csv").write_text("time,pue\n0,2\n60,2\n")
+    result = document_of([run(pue=tmp_path / "pue.csv", carbon=360), slow]).results[0]
+    assert "facility_emissions_common_g" not in result.figures and "emissions_common_g" in result.figures
+    assert "the pue series ends sooner" in result.notes[-1]
+
+
 def test_a_run_that_was_stopped_at_work_is_not_carried_on(slow):
     assert common(run(until=50), slow) == [None, 18_000]
     assert common(run(until=150), run({"cpus": 1}, until=150)) == [13_000 + 50 * 50, 150 * 90]
