@@ -74,7 +74,9 @@ def test_a_host_that_is_really_stopped_is_woken_for_its_job(tmp_path):
     flags = ["--sleep-command", command % "SIGSTOP", "--wake-command", command % "SIGCONT"]
     flags += ["--executor", "process", "--unreachable-after", "2", "--carbon", "100", "--out", "run"]
     arguments = ["run", "jobs.json", "--cluster", "cluster.json", "--plugin", POLICY, "-p", "green", *flags]
-    subprocess.run([sys.executable, "-m", "mesowatt", *arguments], cwd=tmp_path, check=True, timeout=120)
+    argv = [sys.executable, "-m", "mesowatt", *arguments]
+    done = subprocess.run(argv, cwd=tmp_path, capture_output=True, text=True, timeout=120)
+    assert done.returncode == 0 and "dropped a stream" not in done.stderr, done.stderr
     run = Run(tmp_path / "run")
     run.check()
     assert run.summary["jobs"]["finished"] == 1

@@ -91,7 +91,7 @@ class MasterDriver:
         self._log = log
         self._silent_s = config.unreachable_after_us / SECOND_US
         self.pump = Pump(self, self._clock, self._perform)
-        self._peers = Peers(self._clock, self._silent_s, self._feed, log)
+        self._peers = Peers(self._clock, self._silent_s, self._feed, log, self._master.expects_silence)
         self._commands = HostCommands(config, lambda ended: self.pump.feed(LOCAL, [ended]))
 
     async def run(

@@ -37,11 +37,13 @@ class Peers:
         silent_s: float,
         feed: Callable[[str, Sequence[Message]], None],
         log: Callable[[list[Note]], None],
+        expects_silence: Callable[[str], bool],
     ) -> None:
         self._clock = clock
         self._silent_s = silent_s
         self._feed = feed
         self._log = log
+        self._expects_silence = expects_silence
         self._open: dict[str, _Peer] = {}
         self._numbers = count(1)
         self._framework_patience = 1
@@ -110,8 +112,9 @@ class Peers:
         peer = self._open.pop(name)
         link = peer.link
         silent_s = 0 if peer.is_framework else time.monotonic() - link.heard_at_s  # thinking is no absence
+        expected = peer.dismissed or self._expects_silence(name)
         self._feed(name, [Disconnected(round(silent_s * self._clock.speed * SECOND_US))])
-        if link.dropped_because and not peer.dismissed:
+        if link.dropped_because and not expected:
             self._log([Note("warning", "dropped a stream", {"peer": origin, "reason": link.dropped_because})])
         if not self._open:
             self._all_gone.set()
