@@ -92,7 +92,7 @@ def values_of(kind):
         case inspect.FloatType():
             return st.floats(allow_nan=False, allow_infinity=False)
         case inspect.IntType():
-            return st.integers(31000, 31005) | st.integers()
+            return st.integers(31000, 31005) | st.integers(kind.ge, kind.le)
         case inspect.BoolType():
             return st.booleans()
         case inspect.BytesType():
