@@ -68,7 +68,9 @@ class Claim:
         _settle(folder)  # after a process that was killed
         # Read first: an input may be the copy in the very run that is being replaced.
         described = describe_all(inputs)
-        mask = self.mask = OWNER_ONLY if private else mask_for(map(Path, inputs), folder)
+        mask = self.mask = (
+            OWNER_ONLY if private else mask_for((Path(e["path"]) for e, _ in described), folder)
+        )
         self.trace = options.trace
         _make_room(folder, force, options.trace)
         if all(path.name.startswith(".mesowatt-") for path in folder.iterdir()):

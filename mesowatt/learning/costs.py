@@ -34,7 +34,7 @@ class Waiting(Cost):
     def begin_pass(self, view: View) -> None:
         self.total += sum(self._rates.values()) * (view.now_us - self._since_us) / self._jobs
         self._since_us = view.now_us
-        if view.held:
+        if len(self._rates) > view.queue.size:  # some went otherwise, as the rest of a group does
             self._rates = {entry: rate for entry, rate in self._rates.items() if entry.pending or entry.held}
         for entry in view.arrived:
             self._rates[entry] = entry.pending / self._unit_us(entry)

@@ -61,7 +61,8 @@ def rerun_run(folder: Path, out: Path, copies: Copies, trust: bool, force: bool)
     )
     home = copies.folder_at(copies.root, PurePath(*[".home"] * (levels + 1)))
     for each in record.inputs:
-        copies.put(home, PurePath(each.path), each.copy, each.sha256)
+        if each.copy or not record.first(f"{each.role} from Python"):  # or else it was read before the run
+            copies.put(home, PurePath(each.path), each.copy, each.sha256)
     settings = {key: [value] for key, value in (vars(options) | vars(live or options)).items()}
     require_consent(folder, [*risks_of(settings), *copies.code], trust)
     source, out = folder.absolute(), out.absolute()

@@ -12,6 +12,7 @@ from mesowatt.paths import confined
 from mesowatt.rerun.consent import remote_risks, require_consent, risks_of
 from mesowatt.rerun.copies import Copies, own_file
 from mesowatt.rerun.verdict import Verdict, differences, likely_causes
+from mesowatt.run_files import INPUTS
 from mesowatt.study import api
 from mesowatt.study.definition import Definition, define
 from mesowatt.study.folder import DEFINITION, EACH_RUN, EACH_TRIAL, FRONT, RESULTS, RUNS
@@ -40,13 +41,13 @@ def rerun_study(
     for name, digest in stored.inputs.items():
         copies.put(copies.root, _within_copies(name), name, digest)
     home = copies.folder_at(copies.root, _within_copies(stored.home))
-    definition, out = define(stored.study, {}, home), out.absolute()
+    definition, out = define(stored.study, {}, home), out.resolve()
     values = _possible_values(definition)
     require_consent(folder, [*risks_of(values), *copies.code], trust)
     if stored.not_copied:
         warn(f"its plugins read files that were not stored: {some(stored.not_copied)}")
     live = any(values.get("live", ()))
-    with confined(copies.root, out / RUNS):
+    with confined(copies.root, out / RUNS, out / INPUTS):
         if live and not trust:
             with chdir(home):
                 require_consent(folder, _remote_risks(values), trust)

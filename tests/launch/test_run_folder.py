@@ -45,7 +45,12 @@ def test_force_leaves_the_users_files_in_a_folder_of_format_1(tmp_path):
     )
     assert simulate(run, force=True).summary["makespan_s"] == 0.1
     assert {(run / name).read_text() for name in mine} == {"mine"}
-    assert sorted(path.name for path in (run / "inputs").iterdir()) == ["cluster.toml", "raw.csv"]
+    assert sorted(path.name for path in (run / "inputs").iterdir()) == [
+        "cluster-from-python.json",
+        "cluster.toml",
+        "raw.csv",
+        "workload-from-python.json",
+    ]
     assert not list(run.glob(".*"))
 
 

@@ -10,6 +10,7 @@ from mesowatt import InputError
 from mesowatt.cli.rerun import rerun
 from mesowatt.experiment import run_folder
 from tests.conftest import ROOT
+from tests.formats import test_opendc as opendc
 from tests.support import DATA
 
 JOBS = [{"name": f"j{s}", "cpu": 2, "ram": 0, "duration": s, "watts": 30} for s in (20, 30, 10)]
@@ -90,8 +91,20 @@ def test_slurms_files(again):
     assert SAME in again()
 
 
+def test_an_opendc_folder_with_its_own_machine(again, tmp_path):
+    opendc.store(tmp_path / "in/tasks.parquet", opendc.TITLES, "(1, 0, 9000, 2, 2000, 1)")
+    opendc.store(tmp_path / "in/fragments.parquet", "id, duration, cpu_usage", "(1, 9000, 500)")
+    write(
+        "topology.json", opendc.topology(opendc.HOST | {"powerModel": {"modelType": "linear"} | opendc.POWER})
+    )
+    assert mesowatt.simulate(tmp_path / "in", out="run", trace="none").summary["energy_j"]
+    shutil.rmtree("in")
+    assert SAME in again()
+
+
 def test_data_from_python_and_not_the_file_that_it_came_from(again):
     read = mesowatt.load_workload(write("jobs.json", JOBS))
+    shutil.rmtree("in")
     run = mesowatt.simulate(replace(read, jobs=read.jobs[1:]), CLUSTER, set="a.cpus=4", trace="none")
     assert SAME in again(run.folder)
     assert mesowatt.Run("again").summary["makespan_s"] == 30
@@ -101,7 +114,8 @@ def test_data_from_python_and_not_the_file_that_it_came_from(again):
 def test_earlier_formats(again, name):
     said = again(DATA / name)
     assert mesowatt.Run("again").summary["makespan_s"] == mesowatt.Run(DATA / name).summary["makespan_s"]
-    assert SAME in said
+    # In format 1 a wide job's tasks ended one by one: this run's first at 125 s, where both now end at 225 s.
+    assert ("cpu_seconds: 345.0 before, 445.0 now" if name == "run-v1-crash" else SAME) in said
     assert ("mean_bounded_slowdown: 1.0 before" in said) == (name == "run-v1")
 
 
