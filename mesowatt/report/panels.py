@@ -32,7 +32,7 @@ _SERIES = {
     "running": "#52606d",
     "on demand": "#3d5a80",
     "spot": "#e08e2b",
-    "total": "#52606d",
+    "total": "#b5476b",
     "savings plans": "#2f7f6f",
     "on premises": "#9d7cc4",
     "electricity": "#d9730d",
@@ -215,7 +215,7 @@ class Panels:
                 spec["encoding"][channel] = {"condition": {"test": test, "value": short}, "value": whole}
         if all(row["end_s"] is None for row in rows):
             del spec["encoding"]["x2"]
-            mark = {"type": "rule", "strokeWidth": 3}
+            mark = {"type": "rule", "clip": True, "strokeWidth": 3}
         return rows, spec | {"mark": mark}
 
     def _rectangles(self, label: str, schedule: Schedule, title: str, height: int) -> Drawn:

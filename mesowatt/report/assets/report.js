@@ -1,6 +1,6 @@
 // Draws the charts one by one, so that the page can be read meanwhile.
 
-const NARROW_PX = 470;
+const [NARROW_PX, PAPER_PX] = [470, 680];
 const ruler = Object.assign(document.createElement("canvas").getContext("2d"), { font: "11px Helvetica, Arial, sans-serif" });
 const layersOf = (spec) => [spec, ...(spec.layer ?? []).flatMap(layersOf)];
 
@@ -17,9 +17,9 @@ function fitLegends(spec, room) {
   }
 }
 
-async function draw(chart) {
+async function draw(chart, width) {
   const { place, reading } = chart;
-  const width = (chart.width = place.clientWidth);
+  chart.width = width;
   const spec = structuredClone((width < NARROW_PX && chart.narrow) || chart.spec);
   for (const layer of layersOf(spec)) {
     layer.params &&= layer.params.filter((each) => each.name !== "zoom"); // the page has one zoom for all
@@ -64,13 +64,14 @@ for (const type of ["wheel", "pointerdown", "keydown"]) addEventListener(type, (
 async function drawAll() {
   delete document.body.dataset.drawn;
   for (const chart of charts.filter((each) => each.width !== each.place.clientWidth)) {
+    const fresh = !chart.view;
     try {
-      await draw(chart);
+      await draw(chart, chart.place.clientWidth);
     } catch (error) {
       chart.place.textContent = `This chart could not be drawn: ${error.message}`;
       console.error(error);
     }
-    if (held) document.getElementById(held.slice(1))?.scrollIntoView();
+    if (held && fresh) document.getElementById(held.slice(1))?.scrollIntoView();
     await pause();
   }
   document.body.dataset.drawn = "all";
@@ -82,17 +83,23 @@ for (const place of document.querySelectorAll(".chart")) {
   chart.lines = reading?.series ? linesOf(chart) : new Map();
   charts.push(chart);
 }
-let drawing = drawAll();
-addEventListener("resize", () => {
-  held = "";
-  drawing = drawing.then(drawAll);
-});
+let [drawing, resizing] = [drawAll()];
+function redraw() {
+  clearTimeout(resizing);
+  resizing = setTimeout(() => (drawing = drawing.then(drawAll)), 200);
+}
+addEventListener("resize", redraw);
 
-// Paper cannot be unfolded or scrolled to.
+// Paper cannot be unfolded, and a wide chart that shrank to fit it would have tiny text.
+// Drawing waits for no timer, so it is done before the browser lays out the pages.
 let folded = [];
-addEventListener("beforeprint", () => {
+addEventListener("beforeprint", async () => {
   folded = [...document.querySelectorAll("details:not([open])")];
   for (const each of folded) each.open = true;
+  for (const chart of charts.filter((each) => !each.view || each.width > PAPER_PX)) await draw(chart, PAPER_PX);
   timeCharts().forEach(catchUp);
 });
-addEventListener("afterprint", () => folded.forEach((each) => (each.open = false)));
+addEventListener("afterprint", () => {
+  for (const each of folded) each.open = false;
+  redraw();
+});
