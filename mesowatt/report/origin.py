@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from mesowatt.analysis.run import Run
+from mesowatt.launch.options import NOT_FOR_MASTER, LiveOptions, MasterOptions
 from mesowatt.options import Options
 from mesowatt.run_files import COMPRESSED_TRACE, RECORD, TRACE
 
@@ -17,6 +18,7 @@ class Input(msgspec.Struct):
     path: str
     bytes: int | None = None
     sha256: str | None = None
+    framework: str | None = None  # that joined by itself, and brought this file
 
 
 class _Record(msgspec.Struct):
@@ -24,6 +26,8 @@ class _Record(msgspec.Struct):
     mode: str
     options: dict[str, Any]
     inputs: list[Input]
+    workload: str | None = None  # before format 3, only the inputs' roles tell these two
+    cluster: str | None = None
 
 
 class Origin(NamedTuple):
@@ -41,24 +45,26 @@ def origin_of(run: Run) -> Origin | None:
         record = msgspec.json.decode((run.folder / RECORD).read_bytes(), type=_Record)
     except (OSError, msgspec.MsgspecError):
         return None
-    paths = {each.role: each.path for each in reversed(record.inputs)}
-    workload = paths.get("frameworks") or paths.get("workload")
-    virtual = record.mode == "virtual"
-    options = {"cluster": paths.get("cluster")} | {k: v for k, v in record.options.items() if v is not None}
-    words = list(_flags(options, _defaults(virtual)))
-    # Only `run` restarts processes. A master that was started by hand has the workloads of its frameworks.
-    if workload and (virtual or "restarts" in record.options):
-        command = shlex.join(["mesowatt", "simulate" if virtual else "run", workload, *words])
-        return Origin(record.version, command, True, record.inputs)
-    return Origin(record.version, shlex.join(words), False, record.inputs)
+    paths = {each.role: each.path for each in reversed(record.inputs) if not each.framework}
+    workload = record.workload or paths.get("frameworks") or paths.get("workload")
+    cluster = record.cluster if record.workload else paths.get("cluster")
+    if record.options.pop("played_by_caller", False) or any(role.endswith(" from Python") for role in paths):
+        workload = cluster = None
+    options = {"cluster": cluster} | {k: v for k, v in record.options.items() if v is not None}
+    defaults, start = _defaults(record.mode == "virtual"), []
+    supervised = "restarts" in options  # or the master was started by hand
+    if workload and (supervised or record.mode == "virtual"):
+        start = ["mesowatt", "run" if supervised else "simulate", workload]
+    elif supervised and "http" in options:
+        start, options = ["mesowatt", "serve"], {k: v for k, v in options.items() if k not in NOT_FOR_MASTER}
+        del defaults["allocation_interval"]  # it has another
+    return Origin(
+        record.version, shlex.join([*start, *_flags(options, defaults)]), bool(start), record.inputs
+    )
 
 
 def _defaults(virtual: bool) -> dict[str, Any]:
-    kinds: list[Any] = [Options]
-    if not virtual:
-        from mesowatt.launch.options import LiveOptions, MasterOptions
-
-        kinds = [MasterOptions, LiveOptions, Options]
+    kinds: list[Any] = [Options] if virtual else [MasterOptions, LiveOptions, Options]
     return {field.name: field.default for kind in kinds for field in dataclasses.fields(kind)}
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Container, Iterator, Mapping
+from itertools import pairwise
 from typing import NamedTuple
 
 from mesowatt.report import vega
@@ -383,6 +384,6 @@ class Panels:
 
 
 def _extent(profile: Profile) -> tuple[float, float]:
-    """The span, and the time after it in which jobs still arrived or instances were still alive."""
-    alive = [row["t_s"] for row in profile.instances or profile.queue]
+    """The span, and the time after it in which jobs still waited or instances were still alive."""
+    alive = [after["t_s"] for row, after in pairwise(profile.instances or profile.queue) if row["count"]]
     return profile.start, max([profile.end, *alive])

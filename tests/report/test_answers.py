@@ -179,6 +179,24 @@ def test_the_command_on_the_page_makes_the_same_run(tmp_path):
     assert origin_of(Run(tmp_path / "first")) is None
 
 
+def test_a_run_of_pythons_data_is_given_no_command(tmp_path):
+    jobs, cluster = [{"name": "j", "cpu": 1, "ram": 1}], {"agents": [{"name": "a", "cpus": 2, "mem": 10}]}
+
+    origin = origin_of(simulate(jobs, cluster, policy="fcfs", out=tmp_path))
+
+    assert (origin.is_whole, origin.command) == (False, "--policy fcfs")
+
+
+def test_the_time_axis_leaves_out_a_server_that_stays_idle(new_trace):
+    trace = new_trace()
+    trace.agent("a")
+    trace.job("j", "a", 0, 10)
+
+    (gantt,) = (each for each in document_of([trace.run(9000)]).charts if each.name == "gantt")
+
+    assert gantt.spec()["encoding"]["x"]["scale"]["domain"] == [0, 10]
+
+
 def test_durations_are_rounded_to_two_units():
     assert [duration(each) for each in (0, 0.00004, 10, 59.96, 3599.6, 3690, 86_399, 90_000)] == [
         *("0 s", "0.00004 s", "10 s", "1 min", "1 h", "1 h 2 min", "1 d", "1 d 1 h")

@@ -17,9 +17,14 @@ function fitLegends(spec, room) {
   }
 }
 
-async function draw(chart, width) {
+function widthOf({ place, spec, onPaper }) {
+  const matrix = spec.encoding?.x?.type === "nominal" && spec.encoding.x.scale.domain;
+  return Math.min(onPaper ? PAPER_PX : place.clientWidth, matrix ? 260 + 60 * matrix.length : Infinity);
+}
+
+async function draw(chart) {
   const { place, reading } = chart;
-  chart.width = width;
+  const width = (chart.width = widthOf(chart));
   const spec = structuredClone((width < NARROW_PX && chart.narrow) || chart.spec);
   for (const layer of layersOf(spec)) {
     layer.params &&= layer.params.filter((each) => each.name !== "zoom"); // the page has one zoom for all
@@ -30,12 +35,14 @@ async function draw(chart, width) {
   Object.assign(spec, { width, autosize: { type: "fit-x", contains: "padding" }, data: { name: "rows", values: chart.rows.map((row) => ({ ...row })) } });
   const patch = (compiled) => {
     fitLegends(compiled, width - 70);
+    // So that an instant is at the same place in charts that stand above one another.
+    for (const axis of compiled.axes) if (overTime(chart) && axis.scale === "y" && width > NARROW_PX) axis.minExtent = 58;
     if (overTime(chart)) makeZoomable(compiled);
     // Among thousands of bars, only those that are wide enough get a white edge.
     const edge = reading?.kind === "bars" && [compiled.marks[0].encode.update.strokeWidth].flat().at(-1);
     if (edge?.value === 0) {
       delete edge.value;
-      edge.signal = "min(0.6, (scale('x', datum.end_s_shown) - scale('x', datum.start_s_shown)) / 12)";
+      edge.signal = "min(0.9, (scale('x', datum.end_s_shown) - scale('x', datum.start_s_shown)) / 12)";
     }
     chart.colours = compiled.scales.find((scale) => scale.name.endsWith("color"))?.name;
     return compiled;
@@ -48,6 +55,7 @@ async function draw(chart, width) {
   old?.finalize();
   place.replaceChildren(stage);
   place.style.minHeight = "";
+  if (chart.onPaper) place.previousElementSibling.classList.add("on-screen");
   Object.assign(chart, { view, range: null, drawn: chart.rows });
   if (reading && !old) listenForPointing(chart);
   if (!overTime(chart)) return;
@@ -61,12 +69,22 @@ let held = location.hash;
 addEventListener("hashchange", () => (held = location.hash));
 for (const type of ["wheel", "pointerdown", "keydown"]) addEventListener(type, () => (held = ""), { passive: true });
 
+/** A wide chart that shrank to fit a page would have tiny text, and a browser does not wait for it to be redrawn. */
+function copyForPaper(chart) {
+  const { spec, narrow, reading, rows, lines } = chart;
+  const place = element("div", "chart on-paper");
+  chart.place.after(place);
+  chart.copied = true;
+  charts.push({ place, spec, narrow, reading, rows, lines, onPaper: true });
+}
+
 async function drawAll() {
   delete document.body.dataset.drawn;
-  for (const chart of charts.filter((each) => each.width !== each.place.clientWidth)) {
+  charts.filter((each) => !each.copied && widthOf(each) > 1.2 * PAPER_PX).forEach(copyForPaper);
+  for (const chart of charts.filter((each) => each.width !== widthOf(each))) {
     const fresh = !chart.view;
     try {
-      await draw(chart, chart.place.clientWidth);
+      await draw(chart);
     } catch (error) {
       chart.place.textContent = `This chart could not be drawn: ${error.message}`;
       console.error(error);
@@ -84,22 +102,15 @@ for (const place of document.querySelectorAll(".chart")) {
   charts.push(chart);
 }
 let [drawing, resizing] = [drawAll()];
-function redraw() {
+addEventListener("resize", () => {
   clearTimeout(resizing);
   resizing = setTimeout(() => (drawing = drawing.then(drawAll)), 200);
-}
-addEventListener("resize", redraw);
+});
 
-// Paper cannot be unfolded, and a wide chart that shrank to fit it would have tiny text.
-// Drawing waits for no timer, so it is done before the browser lays out the pages.
+// Paper cannot be unfolded.
 let folded = [];
-addEventListener("beforeprint", async () => {
+addEventListener("beforeprint", () => {
   folded = [...document.querySelectorAll("details:not([open])")];
   for (const each of folded) each.open = true;
-  for (const chart of charts.filter((each) => !each.view || each.width > PAPER_PX)) await draw(chart, PAPER_PX);
-  timeCharts().forEach(catchUp);
 });
-addEventListener("afterprint", () => {
-  for (const each of folded) each.open = false;
-  redraw();
-});
+addEventListener("afterprint", () => folded.forEach((each) => (each.open = false)));

@@ -16,6 +16,7 @@ function makeZoomable(spec) {
   spec.scales.find((scale) => scale.name === "x").domainRaw = { signal: "zoomed && zoomed.domain" };
   for (const axis of spec.axes.filter((each) => each.scale === "x")) {
     axis.values = { signal: "zoomed && zoomed.ticks" };
+    Object.assign(axis, { tickCount: { signal: `zoomed && zoomed.ticks ? 99 : ${axis.tickCount}` }, labelFlush: 20 });
     if (!axis.title) continue;
     axis.title = { signal: `zoomed && zoomed.labels ? 'Time' : ${JSON.stringify(axis.title)}` };
     const text = { signal: "zoomed && zoomed.labels ? zoomed.labels[indexof(zoomed.ticks, datum.value)] : datum.label" };
@@ -31,7 +32,7 @@ function ticksOf([from, to], size, pixels) {
   const step = least < 1 ? decade(least) : (TICKS.find((each) => each >= least) ?? DAY * decade(Math.max(1, least / DAY)));
   const first = Math.ceil(from / step);
   const times = Array.from({ length: Math.floor(to / step) - first + 1 }, (_, at) => (first + at) * step);
-  const label = (t) => (step >= DAY ? `${t / DAY} d` : clock(t, step < 1 ? 1 : Infinity));
+  const label = (t) => (step >= DAY ? `${t / DAY} d` : clock(t, step < 1 ? 1 : Infinity).replace(step < MINUTE ? "" : /:00$/, ""));
   return { ticks: times.map((t) => t / size), labels: times.map(label) };
 }
 
