@@ -369,6 +369,8 @@ class JobsSubmitted(Event, tag="jobs_submitted"):
     exponent: float = _USUAL_EXPONENT  # these three say what can slow it
     burst: float | None = None
     contends: bool = False
+    part_gpus: tuple[float, ...] = ()  # as `part_cpus`, if any part has some
+    class_watts: dict[str, float] = {}  # what it reserves in each power class, under --class-map-watts
 
 
 class JobsReleased(Event, tag="jobs_released"):

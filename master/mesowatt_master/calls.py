@@ -152,7 +152,8 @@ class Calls:
             if job.name not in framework.entries:
                 framework.entries.add(job.name)
                 framework.submitted += job.count
-                master.step.events.append(submitted_line(master.t, framework.name, job))
+                line = submitted_line(master.t, framework.name, job, framework.info.class_map_watts)
+                master.step.events.append(line)
         self._allocator.timeouts.resume_if_needed(framework)
         if report.unplaced or report.given_up:
             self._close_jobs(framework, report)

@@ -26,7 +26,7 @@ SELECT * FROM (
     UNION ALL SELECT t, framework, NULL, 'rented ' || host FROM instance_launched
 ) ORDER BY t
 """
-_JOBS = 'SELECT framework, job, state, wait, "end" - submit FROM jobs ORDER BY framework, job'
+_JOBS = 'SELECT framework, job, state, wait, "end" - submit, submit, hash(units, cpus, mem, gpus, duration) FROM jobs'
 
 Decision = tuple[float, str, str | None, str]
 
@@ -43,8 +43,29 @@ def diff(a: Database, b: Database, most: int = 5) -> dict[str, Any]:
     jobs = _compare_jobs(a, b, most)
     same = first is None and not (jobs["only_in_a"] or jobs["only_in_b"] or jobs["other_state"])
     if timed:
-        same = same and not jobs["changed"]
-    return {"same": same, "first": first, "times_compared": timed, **jobs}
+        same = same and not (jobs["changed"] or jobs["other_request"])
+    return {
+        "same": same,
+        "first": first,
+        "times_compared": timed,
+        **jobs,
+        "remarks": [*_remarks(jobs, timed)],
+    }
+
+
+def _remarks(jobs: dict[str, Any], timed: bool) -> Iterator[str]:
+    """What a reader must know before trusting the rest."""
+    if not timed:
+        yield "A live run's times are its own, so only each job's decisions and their order were compared."
+    kinds = {
+        "only_in_a": "only in A",
+        "only_in_b": "only in B",
+        "other_request": "with another arrival, size or duration",
+    }
+    if unlike := [f"{jobs[key]:,} {words}" for key, words in kinds.items() if jobs[key]]:
+        yield f"The runs do not have the same jobs: {', '.join(unlike)}."
+    if count := jobs["other_state"]:
+        yield f"{count:,} {'job has' if count == 1 else 'jobs have'} another outcome."
 
 
 def _decisions(database: Database) -> Iterator[Any]:
@@ -86,21 +107,29 @@ def _difference(chosen: Decision, ours: set[Any], theirs: set[Any]) -> dict[str,
     return {"t": t, "job": job, "framework": framework or None, "a": a, "b": b}
 
 
+def _change(before: float | None, after: float | None) -> float | None:
+    """None for the end of a job that has none yet, and for the wait of a Mesos task."""
+    return None if before is None or after is None else round(after - before, 6)
+
+
 def _compare_jobs(a: Database, b: Database, most: int) -> dict[str, Any]:
     ours = {(framework, job): rest for framework, job, *rest in a.stream(_JOBS)[1]}
-    changes, only_in_b, other_state = [], 0, 0
-    for framework, job, state, wait, response in b.stream(_JOBS)[1]:
+    changes: list[Any] = []
+    only_in_b = other_state = other_request = 0
+    for framework, job, state, wait, response, *request in b.stream(_JOBS)[1]:
         if (before := ours.pop((framework, job), None)) is None:
             only_in_b += 1
-        elif state != before[0]:
+            continue
+        other_request += request != before[3:]
+        if state != before[0]:
             other_state += 1
-        elif wait is not None and before[1] is not None:
-            waited = round(wait - before[1], 6)
-            took = waited if response is None or before[2] is None else round(response - before[2], 6)
-            if waited or took:
-                changes.append((took, job, framework, waited))
+            continue
+        waited, took = _change(before[1], wait), _change(before[2], response)
+        if waited or took:
+            changes.append((took, job, framework, waited))
+    ended = [change for change in changes if change[0]]
 
-    def rows(chosen: list[tuple[float, str, str, float]]) -> list[dict[str, Any]]:
+    def rows(chosen: list[Any]) -> list[dict[str, Any]]:
         return [
             {"job": job, "framework": framework, "response_change_s": took, "wait_change_s": waited}
             for took, job, framework, waited in chosen
@@ -108,11 +137,12 @@ def _compare_jobs(a: Database, b: Database, most: int) -> dict[str, Any]:
 
     return {
         "changed": len(changes),
-        "sooner": sum(change[0] < 0 for change in changes),
-        "later": sum(change[0] > 0 for change in changes),
+        "sooner": sum(change[0] < 0 for change in ended),
+        "later": sum(change[0] > 0 for change in ended),
         "other_state": other_state,
+        "other_request": other_request,
         "only_in_a": len(ours),
         "only_in_b": only_in_b,
-        "winners": rows(nsmallest(most, (change for change in changes if change[0] < 0))),
-        "losers": rows(nlargest(most, (change for change in changes if change[0] > 0))),
+        "winners": rows(nsmallest(most, (change for change in ended if change[0] < 0))),
+        "losers": rows(nlargest(most, (change for change in ended if change[0] > 0))),
     }

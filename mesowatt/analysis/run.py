@@ -12,6 +12,7 @@ from mesowatt_core.errors import InputError
 
 if TYPE_CHECKING:
     from mesowatt.analysis.database import Database
+    from mesowatt.analysis.why.history import History
 
 
 def trace_source(path: Path) -> Path:
@@ -106,7 +107,7 @@ class Run:
         """What `mesowatt why --json` prints: the reasons for the job's wait, where it ran and what slowed it."""
         from mesowatt.analysis.why.job import explain_job
 
-        return explain_job(self._database, str(job))
+        return explain_job(self._history, str(job))
 
     def diff(self, other: "Run", most: int = 5) -> dict[str, Any]:
         """What `mesowatt diff --json` prints, with this run as A."""
@@ -125,6 +126,12 @@ class Run:
         audit(self._source)
         if self._source.name in (TRACE, COMPRESSED_TRACE) and (stored := self.folder / SUMMARY).is_file():
             check_summary(stored, self.summary)
+
+    @cached_property
+    def _history(self) -> "History":
+        from mesowatt.analysis.why.history import read_history
+
+        return read_history(self._source)
 
     @cached_property
     def _database(self) -> "Database":

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from mesowatt.terminal import show, warn
+from mesowatt_core.errors import InputError
 
 
 def view(
@@ -14,9 +15,12 @@ def view(
         typer.Argument(metavar="RUN...", help="Run folders, trace files or the folders of studies."),
     ],
     listen: Annotated[
-        str, typer.Option(metavar="HOST:PORT", help="Where to serve. Port 0 picks a free one.")
+        str, typer.Option(metavar="HOST:PORT", help="Where to serve, on loopback. Port 0 picks a free one.")
     ] = "127.0.0.1:0",
     no_browser: Annotated[bool, typer.Option("--no-browser", help="Only print the address.")] = False,
+    insecure: Annotated[
+        bool, typer.Option("--insecure", help="Allow --listen off loopback, although nothing is encrypted.")
+    ] = False,
 ) -> None:
     """Explore runs in a browser, whether stored or in progress, and serve /metrics for Prometheus."""
     from mesowatt.explorer import browser, catalogue
@@ -24,6 +28,12 @@ def view(
     from mesowatt_protos.access import Address
 
     address = Address.parse(listen)
+    if not (address.is_loopback or insecure):
+        port = address.port or 8400
+        raise InputError(
+            f"--listen {address}: off loopback the token and the runs would travel unencrypted. Give --listen "
+            f"127.0.0.1:{port} and run `ssh -L {port}:127.0.0.1:{port} THIS-HOST` on your machine, or add --insecure"
+        )
     for path in runs:
         catalogue.check(path)
     server = Server(runs, address)

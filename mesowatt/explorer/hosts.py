@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from math import inf
 from typing import Any
 
-from mesowatt.explorer.columns import Table
+from mesowatt.analysis.columns import Table
 from mesowatt_core import events
 from mesowatt_core.wide import numbers_in
 

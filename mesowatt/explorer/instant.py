@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from mesowatt.explorer.columns import Column, or_else
+from mesowatt.analysis.columns import Column, or_else
 from mesowatt.explorer.hosts import ABSENT, ASIDE, ASLEEP, AWAY, BANDS, STARTING
 from mesowatt.explorer.jobs import describe
 from mesowatt.explorer.run import Watched

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from mesowatt.explorer.columns import Column, or_else
+from mesowatt.analysis.columns import Column, or_else
 from mesowatt.explorer.run import Watched
 from mesowatt.explorer.work import STATES, STATES_OF_JOBS
 from mesowatt_core.errors import InputError

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from mesowatt.explorer.columns import Steps, steps_of
+from mesowatt.analysis.columns import Steps, steps_of
 from mesowatt.explorer.run import Watched
 
 

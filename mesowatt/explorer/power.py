@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from mesowatt.explorer.columns import Column, Steps, running_sums, steps_of, whole
+from mesowatt.analysis.columns import Column, Steps, running_sums, steps_of, whole
 from mesowatt.explorer.hosts import ASLEEP, Hosts
 
 _THRESHOLD = re.compile(r"\b(high|low)=(\d+\.?\d*)(?=,|$)")

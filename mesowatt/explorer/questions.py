@@ -8,6 +8,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from msgspec import to_builtins
+
 from mesowatt_core.errors import InputError, MesowattError
 
 _MOST_OPEN = 2
@@ -54,32 +56,34 @@ class Questions:
 
 class _Answers:
     def __init__(self) -> None:
-        self._open: dict[str, tuple[Any, Any]] = {}
+        self._histories: dict[str, Any] = {}
 
-    def _database(self, path: str) -> Any:
-        from mesowatt.analysis.views import open_database
+    def _history(self, path: str) -> Any:
+        """Each line is read once, however often a live run is asked about."""
+        from mesowatt.analysis.tail import Replaced
+        from mesowatt.analysis.why.history import History
 
-        found = os.stat(path)
-        kept, stamp = self._open.pop(path, None), (found.st_ino, found.st_size, found.st_mtime_ns)
-        for key in list(self._open)[: 1 - _MOST_OPEN]:
-            del self._open[key]
-        if not kept or kept[0] != stamp:
-            kept = (stamp, open_database(Path(path)))
-        self._open[path] = kept
-        return kept[1]
+        history = self._histories.pop(path, None)
+        for key in list(self._histories)[: 1 - _MOST_OPEN]:
+            self._histories.pop(key).close()
+        try:
+            history = history and history.read()
+        except Replaced:
+            history = None
+        self._histories[path] = history or History(Path(path)).read()
+        return self._histories[path]
 
     def answer(self, traces: list[str], job: str | None = None, framework: str | None = None) -> Any:
-        from mesowatt.analysis.diff import diff
         from mesowatt.analysis.why.job import explain_job
-        from mesowatt.analysis.why.waits import causes_of
+        from mesowatt.analysis.why.waits import totals
 
-        first, *others = map(self._database, traces)
-        if others:
-            return diff(first, others[0], 5)
-        if job is None:
-            return first.rows("FROM wait_totals")
-        causes_of(first)  # of every job, for the next click
-        return explain_job(first, job, framework)
+        if len(traces) > 1:
+            from mesowatt.analysis.diff import diff
+            from mesowatt.analysis.views import open_database
+
+            return diff(open_database(Path(traces[0])), open_database(Path(traces[1])))
+        history = self._history(traces[0])
+        return to_builtins([*totals(history)]) if job is None else explain_job(history, job, framework)
 
 
 def _serve() -> None:

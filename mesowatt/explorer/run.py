@@ -2,24 +2,32 @@
 
 import time
 from contextlib import suppress
+from datetime import tzinfo
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from mesowatt.analysis.tail import Replaced, Tail
 from mesowatt.analysis.trace import Trace
 from mesowatt.explorer.hosts import Hosts
 from mesowatt.explorer.offers import Offers
 from mesowatt.explorer.power import Power
 from mesowatt.explorer.schedule import Schedule
-from mesowatt.explorer.tail import Replaced, Tail
 from mesowatt.explorer.work import STATES_OF_JOBS, Work
+from mesowatt.explorer.zone import zone_of
 from mesowatt.launch.locate import last_address
 from mesowatt.run_files import LIVE, WHY_NO_TRACE, kept_no_trace, trace_in
 from mesowatt_core.errors import InputError
 
 _QUIET_S = 10  # without a master or a new line for this long, a run that has no end has stopped
+
+
+def _for_browsers(zone: tzinfo) -> dict[str, Any]:
+    """`offset` is in seconds, where it never changes."""
+    offset = zone.utcoffset(None)
+    return {"name": str(zone), "offset": None if offset is None else offset.total_seconds()}
 
 
 class Watched:
@@ -30,6 +38,7 @@ class Watched:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.zone: tzinfo | None = None
         self.version = 0  # it changes whenever an answer might
         self._tails: list[Tail] = []
         self._failed_on: tuple[int, int] | None = None
@@ -130,6 +139,7 @@ class Watched:
                 return False
             raise
         self._begin()
+        self.zone = zone_of(self.trace)
         self._tails = [Tail(self.trace, fold.INITIALS) for fold in (Hosts, Work, Offers)]
         self.status, self.loading = "running", "power"
         return True
@@ -179,6 +189,7 @@ class Watched:
             "reason": hosts.ended and hosts.ended.reason,
             "setup": ", ".join(dict.fromkeys(filter(None, setup))),
             "epoch": started.wall_start if epoch is None and started and started.speed == 1 else epoch,
+            "zone": self.zone and _for_browsers(self.zone),
             "start": min(float(submits.min()), self.now) if len(submits) and not live else 0.0,
             "end": self.now,
             "tasks_until": self.schedule.now,

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mesowatt.explorer.columns import Column, Steps, or_else, running_sums, whole
+from mesowatt.analysis.columns import Column, Steps, or_else, running_sums, whole
 from mesowatt.explorer.hosts import Hosts
 from mesowatt.explorer.work import KILLED, PREEMPTED, RUNNING, UNPLACED, WAITING, Work
 

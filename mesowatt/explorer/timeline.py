@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mesowatt.explorer.columns import Column, or_else, whole
+from mesowatt.analysis.columns import Column, or_else, whole
 from mesowatt.explorer.hosts import ASLEEP, AWAY, BANDS
 from mesowatt.explorer.jobs import matching
 from mesowatt.explorer.run import Watched

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from mesowatt.explorer.columns import Names, Table
+from mesowatt.analysis.columns import Names, Table
+from mesowatt.analysis.tail import Launch
 from mesowatt.explorer.hosts import Hosts
-from mesowatt.explorer.tail import Launch
 from mesowatt_core import events
 from mesowatt_core.wide import count_in, numbers_in
 

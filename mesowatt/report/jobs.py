@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from mesowatt.analysis.run import Run
 from mesowatt.analysis.why.job import reasons_of
-from mesowatt.analysis.why.waits import causes_of, lives
+from mesowatt.analysis.why.waits import history_of
 from mesowatt.report.series import Row
 from mesowatt.report.window import Window
 
@@ -51,15 +51,11 @@ def longest_waits(run: Run, jobs: JobList, most: int, most_tasks: int) -> Waits:
     if max(size.values()) > most_tasks:
         return Waits(longest, [], too_large=True)
     named = {(row["framework"], row["job"]): row for row in longest}
-    causes, told = causes_of(database), {}
-    found = [
-        life
-        for life in lives(database, f"wait >= '{longest[-1]['wait']!r}'::DOUBLE")
-        if (life.framework, life.job) in named
-    ]
-    for life in found:
+    history, told = history_of(database), {}
+    for framework, job in named:
+        life = history.life(*history.named(job, framework)[0])
         seconds, blamed = Counter[str](), Counter[str]()
-        for reason in reasons_of(database, life, causes):
+        for reason in reasons_of(history, life):
             if reason["code"] != "dependency":  # that comes before the wait
                 length = reason["end"] - reason["start"]
                 seconds[reason["code"]] += length

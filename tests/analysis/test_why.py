@@ -95,7 +95,13 @@ def test_lost_time_is_split_between_caps_and_neighbours():
     # The supply is 1/4, so the speed is 1/2. Half of the CPUs are a neighbour's, which divides that by 1.5.
     jobs = [job("x", cpu=2, watts=50, contention=1), job("y", cpu=2, watts=50, duration=1000)]
     answer = simulate(jobs, FOUR, policy="fcfs", capper="budget:watts=75").why("x")
-    assert answer["slowed"] == {"run_time_s": 300, "full_speed_s": 100, "caps_s": 150, "neighbours_s": 50}
+    assert answer["slowed"] == {
+        "run_time_s": 300,
+        "full_speed_s": 100,
+        "caps_s": 150,
+        "neighbours_s": 50,
+        "other_s": 0,
+    }
     assert [(each["job"], each["seconds"]) for each in answer["beside"]] == [("y", 300)]
 
 
@@ -212,4 +218,4 @@ def test_every_job_of_kth_under_easy(reference):
 def test_the_command(mesowatt, tmp_path):
     simulate(BLOCKED, FOUR, policy="easy", out=tmp_path / "run")
     assert json.loads(mesowatt("why", "run", "small", "--json").stdout)["wait_s"] == 180
-    assert "small arrived at 20 s, waited 180 s, and is finished" in mesowatt("why", "run", "small").stdout
+    assert "small arrived at 20 s and waited 180 s; it finished" in mesowatt("why", "run", "small").stdout

@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 from mesowatt import Run, simulate
-from mesowatt.explorer import instant, jobs, tail
+from mesowatt.analysis import tail
+from mesowatt.explorer import instant, jobs
 from mesowatt.explorer.run import Watched
 from mesowatt.explorer.work import STATES
 from tests.conftest import ROOT

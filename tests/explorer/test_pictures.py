@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from mesowatt import simulate
+from mesowatt.analysis.columns import steps_of
 from mesowatt.explorer import instant, jobs, timeline, work
-from mesowatt.explorer.columns import steps_of
 from mesowatt.explorer.panels import panels
 from mesowatt.explorer.timeline import Window
 from tests.explorer.support import read_through

@@ -104,7 +104,7 @@ def framework_lines(t: float, info: Subscribe) -> list[events.Event]:
 # These run for every job, and keywords would double their cost.
 
 
-def submitted_line(t: float, framework: str, job: JobSpec) -> events.JobsSubmitted:
+def submitted_line(t: float, framework: str, job: JobSpec, by_class: bool = False) -> events.JobsSubmitted:
     line = events.JobsSubmitted(
         t,
         framework,
@@ -152,6 +152,8 @@ def submitted_line(t: float, framework: str, job: JobSpec) -> events.JobsSubmitt
         line.exponent = job.exponent
     if job.contention or job.contention_by_kind or job.burst is not None:
         line.burst, line.contends = job.burst, bool(job.contention or job.contention_by_kind)
+    if by_class and job.class_to_watts:
+        line.class_watts = {name: watts / MILLI for name, watts in job.class_to_watts.items()}
     return _with_parts(line, job) if job.parts else line
 
 
@@ -253,6 +255,7 @@ def _with_parts(line: events.JobsSubmitted, job: JobSpec) -> events.JobsSubmitte
         part_units=tuple(part.units for part in parts),
         part_cpus=tuple(part.cpus / MILLI for part in parts),
         part_mem=tuple(part.mem / MILLI for part in parts),
+        part_gpus=tuple(part.gpus * job.gpu_share / MILLI for part in parts if any(p.gpus for p in parts)),
     )
 
 

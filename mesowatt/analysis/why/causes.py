@@ -11,64 +11,51 @@ Entries that ask for the same share one derived history, so the cost does not gr
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Iterable
 from heapq import heappop, heappush
 from math import inf
 from typing import Any
 
+from mesowatt.analysis.tail import Launch
+from mesowatt.analysis.why.entries import Entries, Entry, Request
 from mesowatt.analysis.why.room import Need, Room
-from mesowatt.analysis.why.steps import Cause, Steps
-from mesowatt_core import events
+from mesowatt.analysis.why.steps import NO_ROOM, Cause, Steps
+from mesowatt.analysis.why.tasks import Launched, Tasks
+from mesowatt_core import events, wide
 
-_NO_ROOM = Cause("resources")
-_PASSED_OVER = Cause("policy", "it would have fitted")
+_FITTED = Cause("policy", "it would have fitted")
+_FITTED_AMONG_RIVALS = Cause(
+    "policy", "it would have fitted, but its framework was not offered the room or passed"
+)
 _AWAY = Cause("policy", "its framework was away")
 _MOST_HEADS = 8
 
 
-class Request:
-    """What some entries of one framework ask for: so many units of each need."""
-
-    def __init__(self, framework: str, units: dict[Need, int], partitions: tuple[str, ...]) -> None:
-        self.framework = framework
-        self.units = units
-        self.partitions = partitions
-        self.steps = Steps()
-        self.entries = 0  # that have jobs waiting
-        self.wanted = False  # `Room` keeps its needs up to date
-
-
-class EntryCauses:
-    __slots__ = ("given", "known_at", "name", "request", "waiting")
-
-    def __init__(self, name: str, request: Request, known_at: float) -> None:
-        self.name = name
-        self.request = request
-        self.known_at = known_at  # when the master heard of it
-        self.waiting = 0
-        self.given: Steps | None = None  # the framework's own reasons
-
-
-class Causes:
-    """Feed it a trace's lines, wide ones expanded, in as many portions as you like."""
+class Causes(Entries):
+    """Feed it a trace's lines, in as many portions as you like."""
 
     def __init__(self, only: str | None = None) -> None:
         """`only` names a job, and spares the work of all other entries."""
-        self.room = Room()
-        self.entries: dict[tuple[str, str, bool], EntryCauses] = {}  # by framework, name and whether numbered
+        super().__init__(Room())
+        self.tasks = tasks = Tasks()
+        self.started = events.RunStarted(0, 0, "", "", 0)
+        self.ended: list[events.RunEnded] = []
+        self.limits: list[events.LimitSet] = []
+        self.of_mesos: set[str] = set()  # these frameworks keep their queues to themselves
+        self.given_up: dict[tuple[str, str, int], events.AttemptEnded] = {}
+        self.failed: dict[tuple[str, str], events.JobEnded] = {}
         self.held: dict[tuple[str, str, int], Steps] = defaultdict(Steps)  # by the master, by attempt
-        self.booted: set[tuple[str, str, int]] = set()  # attempts on an agent that had to boot or wake
-        self._only = only and (only, only.rpartition("-")[0])
+        # The attempts on an agent that had to boot or wake, and such groups with the time of their launch.
+        self.booted: set[tuple[str, str, int] | tuple[Request, float]] = set()
+        names = [only, *(only[at + 1 :] for at, letter in enumerate(only) if letter == "/")] if only else []
+        self._only = {*names, *(name.rpartition("-")[0] for name in names)}
         self._t = 0.0
-        self._requests: dict[Hashable, Request] = {}
+        self._hosts: list[str] = []
         self._stirred: dict[Request, None] = {}
         self._wanting: dict[Need, dict[Request, None]] = defaultdict(dict)
         self._fitting: dict[Request, None] = {}
-        self._heads: dict[str, dict[EntryCauses, str]] = defaultdict(
-            dict
-        )  # each with the code of those behind
+        self._heads: dict[str, dict[Entry, str]] = defaultdict(dict)  # with the code of those behind
         self._away: set[str] = set()
-        self._reserves_watts: set[str] = set()
         self._requeued: set[tuple[str, str]] = set()
         self._ready: dict[str, float] = {}  # when an agent can start tasks; never, while it sleeps
         self._wake_time: dict[str, float] = {}
@@ -76,27 +63,43 @@ class Causes:
         room = self.room
         self._handlers: dict[type, Callable[[Any], object]] = {
             events.AgentRegistered: self._on_agent,
-            events.AgentDisconnected: lambda line: room.set_absent(line.host, "away", True),
+            events.RunStarted: self._on_run,
+            events.RunEnded: self.ended.append,
+            events.MasterRestarted: lambda line: self.ended.clear(),
+            events.LimitSet: self.limits.append,
+            events.MesosFramework: lambda line: self.of_mesos.add(line.framework),
+            events.CapApplied: tasks.on_cap,
+            events.AgentDisconnected: self._on_disconnected,
             events.AgentUnreachable: lambda line: room.set_absent(line.host, "away", True),
             events.AgentReturned: lambda line: room.set_absent(line.host, "away", False),
             events.AgentSetAside: self._on_set_aside,
             events.InstanceLaunched: lambda line: self._ready.update({line.host: line.ready}),
             events.InstanceEnded: lambda line: room.set_absent(line.host, "ended", True),
             events.Power: self._on_power,
-            events.FrameworkRegistered: self._on_framework,
+            events.FrameworkRegistered: lambda line: self.frameworks.update({line.framework: line}),
             events.FrameworkDisconnected: lambda line: self._set_away(line.framework, True),
             events.FrameworkReturned: lambda line: self._set_away(line.framework, False),
-            events.JobsSubmitted: self._on_submitted,
-            events.JobsUnplaced: self._on_unplaced,
+            events.JobsSubmitted: lambda line: self._count(self.add(line), line.count),
+            events.JobsReleased: self.release,
+            events.JobsUnplaced: lambda line: self._count(self.unplace(line), -line.count),
             events.JobWaiting: self._on_reason,
             events.LaunchHeld: self._on_held,
-            events.TaskLaunched: self._on_launched,
-            events.TaskEnded: lambda line: room.release(line.task),
+            Launch: self._on_launched,
+            events.TaskStarted: tasks.on_started,
+            events.TaskEnded: self._on_task_ended,
+            events.TasksLaunched: _each(self._on_launched, wide.launches_in, self._hosts),
+            events.TasksStarted: _each(
+                tasks.on_started, lambda line, hosts: wide.starts_in(line, len(hosts)), self._hosts
+            ),
+            events.TasksEnded: _each(
+                self._on_task_ended, lambda line, hosts: wide.ends_in(line, len(hosts)), self._hosts
+            ),
+            events.PowersChanged: _each(self._on_power, wide.powers_in, self._hosts),
             events.AttemptEnded: self._on_requeued,
             events.JobEnded: self._on_ended,
         }
 
-    def feed(self, lines: Iterable[events.Event]) -> None:
+    def feed(self, lines: Iterable[Any]) -> None:
         handlers = self._handlers
         for line in lines:
             if line.t > self._t:
@@ -109,26 +112,31 @@ class Causes:
             if handler := handlers.get(type(line)):
                 handler(line)
         self._settle()
-
-    def entry_of(self, framework: str, job: str) -> EntryCauses | None:
-        entries = self.entries
-        return entries.get((framework, job, False)) or entries.get((framework, job.rpartition("-")[0], True))
+        self.tasks.flush()
 
     def _settle(self) -> None:
         room, stirred = self.room, self._stirred
+        if not (stirred or room.in_use):
+            return
         for need in room.settle():
             stirred |= self._wanting[need]
         for request in stirred:
             if request.wanted != bool(request.entries):
                 self._set_wanted(request, not request.wanted)
-            if request.wanted and all(need.room >= units for need, units in request.units.items()):
+            if request.wanted and self._fits(request):
                 self._fitting[request] = None
                 request.steps.set(self._t, self._cause_despite_room(request))
             else:
                 self._fitting.pop(request, None)
                 if request.wanted:
-                    request.steps.set(self._t, _NO_ROOM)
+                    request.steps.set(self._t, NO_ROOM)
         stirred.clear()
+
+    def _fits(self, request: Request) -> bool:
+        for need, units in request.units.items():
+            if need.room < units:
+                return False
+        return len(request.parts) < 2 or self.room.fit_together(request.parts)
 
     def _set_wanted(self, request: Request, wanted: bool) -> None:
         request.wanted = wanted
@@ -144,28 +152,33 @@ class Causes:
         if request.framework in self._away:
             return _AWAY
         heads = self._heads[request.framework]
-        # A head of another partition may share agents with this job, so it is blamed if there is no closer one.
-        mine = set(request.partitions)
-        rivals = [head for head in heads if mine.intersection(head.request.partitions)] or [*heads]
+        rivals = [head for head in heads if self.room.compete(request.partitions, head.request.partitions)]
         if not rivals:
-            return _PASSED_OVER
+            return self.passed_over
         return Cause(heads[rivals[0]], "", tuple(head.name for head in rivals[:_MOST_HEADS]))
 
-    def _count(self, entry: EntryCauses | None, change: int) -> None:
-        if entry is None:
-            return
-        was_waiting = entry.waiting > 0
+    @property
+    def passed_over(self) -> Cause:
+        return _FITTED_AMONG_RIVALS if len(self.frameworks) > 1 else _FITTED
+
+    def _count(self, entry: Entry, change: int) -> None:
+        was_waiting, request = entry.waiting > 0, entry.request
         entry.waiting += change
         if was_waiting == (entry.waiting > 0):
             return
+        if request.members:
+            if request.wanted:
+                self._set_wanted(request, False)
+            request.ask_for([part for member in request.members if member.waiting for part in member.parts])
+            self._stirred[request] = None
         if not self._only or entry.name in self._only:
-            entry.request.entries += -1 if was_waiting else 1
-            self._stirred[entry.request] = None
+            request.entries += -1 if was_waiting else 1
+            self._stirred[request] = None
         if was_waiting and entry.given:
             entry.given.set(self._t, None)
             self._set_head(entry, "")
 
-    def _set_head(self, entry: EntryCauses, behind: str) -> None:
+    def _set_head(self, entry: Entry, behind: str) -> None:
         heads = self._heads[entry.request.framework]
         if heads.get(entry, "") != behind:
             heads[entry] = behind
@@ -177,7 +190,16 @@ class Causes:
         (self._away.add if away else self._away.discard)(framework)
         self._stirred |= self._fitting
 
+    def _on_run(self, line: events.RunStarted) -> None:
+        self.started, self.tasks.virtual = line, line.mode == "virtual"
+
+    def _on_disconnected(self, line: events.AgentDisconnected) -> None:
+        self.room.set_absent(line.host, "away", True)
+        self.tasks.on_disconnected(line)
+
     def _on_agent(self, line: events.AgentRegistered) -> None:
+        self._hosts.append(line.host)
+        self.tasks.add_agent(line)
         self.room.add_agent(line)
         if line.wake_time:
             self._wake_time[line.host] = line.wake_time
@@ -187,35 +209,14 @@ class Causes:
         heappush(self._returns, (line.until, line.host))
 
     def _on_power(self, line: events.Power) -> None:
+        self.tasks.on_power(line)
         if line.asleep:
             self._ready[line.host] = inf
         elif self._ready.get(line.host) == inf:
             self._ready[line.host] = line.at + self._wake_time.get(line.host, 0)
 
-    def _on_framework(self, line: events.FrameworkRegistered) -> None:
-        if line.watts_as_resource:
-            self._reserves_watts.add(line.framework)
-
-    def _on_submitted(self, line: events.JobsSubmitted) -> None:
-        units: dict[Need, int] = defaultdict(int)
-        parts = zip(line.part_units, line.part_cpus, line.part_mem, strict=True)
-        for count, cpus, mem in parts if line.part_units else [(line.units, line.cpus, line.mem)]:
-            units[self.room.need_of(line, cpus, mem, line.framework in self._reserves_watts)] += count
-        key = (line.framework, *units.items())
-        if key not in self._requests:
-            self._requests[key] = Request(line.framework, dict(units), line.partitions)
-        entry = EntryCauses(line.name, self._requests[key], line.t)
-        self.entries[line.framework, line.name, line.numbered] = entry
-        self._count(entry, line.count)
-
-    def _named(self, framework: str, name: str) -> EntryCauses | None:
-        return self.entries.get((framework, name, False)) or self.entries.get((framework, name, True))
-
-    def _on_unplaced(self, line: events.JobsUnplaced) -> None:
-        self._count(self._named(line.framework, line.name), -line.count)
-
     def _on_reason(self, line: events.JobWaiting) -> None:
-        if (entry := self._named(line.framework, line.name)) and entry.waiting:
+        if (entry := self.entry_named(line.framework, line.name)) and entry.waiting:
             entry.given = entry.given or Steps()
             entry.given.set(line.at, Cause(line.code, line.detail, line.blockers) if line.code else None)
             self._set_head(entry, line.behind)
@@ -224,19 +225,49 @@ class Causes:
         cause = Cause(line.code, line.detail) if line.code else None
         self.held[line.framework, line.job, line.attempt].set(line.at, cause)
 
-    def _on_launched(self, line: events.TaskLaunched) -> None:
-        self.room.hold(line)
+    def _on_launched(self, line: Launched) -> None:
+        if not (found := self.job_of(line.framework, line.job)):
+            raise LookupError(f"{line.job} was launched, but not submitted")
+        entry, number = found
+        self.tasks.add(line, entry.index, number, self.room.hold(line))
         if self._ready and self._ready.get(line.host, 0) > line.t:
-            self.booted.add((line.framework, line.job, line.attempt))
+            self.booted.add(
+                (entry.request, line.t) if entry.request.members else (line.framework, line.job, line.attempt)
+            )
         if not line.part:
-            self._requeued.discard((line.framework, line.job))
-            self._count(self.entry_of(line.framework, line.job), -1)
+            if self._requeued:
+                self._requeued.discard((line.framework, line.job))
+            self._count(entry, -1)
+
+    def _on_task_ended(self, line: events.TaskEnded) -> None:
+        self.room.release(line.task)
+        self.tasks.on_ended(line)
 
     def _on_requeued(self, line: events.AttemptEnded) -> None:
-        self._requeued.add((line.framework, line.job))
-        self._count(self.entry_of(line.framework, line.job), 1)
+        self.given_up[line.framework, line.job, line.attempt] = line
+        if (line.framework, line.job) not in self._requeued and (
+            found := self.job_of(line.framework, line.job)
+        ):
+            self._requeued.add((line.framework, line.job))
+            self._count(found[0], 1)
 
     def _on_ended(self, line: events.JobEnded) -> None:
-        if self._requeued and (line.framework, line.job) in self._requeued:  # it was given up
-            self._requeued.remove((line.framework, line.job))
-            self._count(self.entry_of(line.framework, line.job), -1)
+        self.tasks.on_job_ended(line)
+        if line.state != "finished":
+            key = line.framework, line.job
+            self.failed[key] = line
+            if key in self._requeued and (found := self.job_of(*key)):  # it was given up
+                self._requeued.remove(key)
+                self._count(found[0], -1)
+
+
+def _each(
+    handler: Callable[[Any], object], expand: Callable[[Any, list[str]], Iterable[Any]], hosts: list[str]
+) -> Callable[[Any], None]:
+    """A handler for the line of a wide job."""
+
+    def handle(line: Any) -> None:
+        for part in expand(line, hosts):
+            handler(part)
+
+    return handle

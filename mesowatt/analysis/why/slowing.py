@@ -1,68 +1,105 @@
-"""Splits the time that a finished job lost between power caps and its neighbours."""
+"""Splits the time that a finished job lost between power caps, its neighbours and all else."""
 
 from collections import defaultdict
+from collections.abc import Iterator
+from math import inf, isnan
 from typing import Any
 
-from mesowatt.analysis.database import Database
+import numpy as np
+
+from mesowatt.analysis.columns import Column
+from mesowatt.analysis.why.entries import Model
+from mesowatt.analysis.why.history import History, Life
+from mesowatt.analysis.why.tasks import Tasks
 from mesowatt_core import power
 
 _FIRST_FORMAT_WITH_MODELS = 3
+_ROUNDING_S = 1e-3
 
 
-def slowing(database: Database, this: str) -> dict[str, Any] | None:
+def slowing(history: History, life: Life, has_neighbours: bool) -> dict[str, Any] | None:
     """Of its last attempt. None for a real command, whose time at full speed is not known.
 
-    `caps_s` is the time that the supply of its slowest agent explains, and `neighbours_s` the rest.
+    `neighbours_s` is for contention, and for sharing an agent that could not have supplied them all uncapped.
+    `other_s` is for a demand above its agent's peak, parts that started apart, and a live run's delays.
     """
-    tasks = database.rows(
-        f"""SELECT agent, start, stop, duration, a.watts, a.idle_watts, a.executor
-        FROM (FROM _intervals WHERE {this} QUALIFY attempt = max(attempt) OVER ())
-        JOIN agent_registered a USING (host)"""
-    )
-    if not tasks or any(task["executor"] != "emulated" or task["duration"] is None for task in tasks):
+    tasks, model = history.tasks, life.entry.model
+    table = tasks.rows
+    rows = np.flatnonzero(table["first"] == life.attempts[-1].first)
+    start, end = float(table["start"][rows].min()), float(table["end"][rows].max())
+    full_speed = float(table["duration"][rows].max())
+    if isnan(end - start - full_speed) or any(
+        tasks.agents[at].executor != "emulated" for at in table["host"][rows]
+    ):
         return None
-    model = database.row(
-        f"""SELECT exponent, burst, contends, coupled FROM entries
-        WHERE seq = (SELECT any_value(entry) FROM job_runs WHERE {this})"""
-    )
-    if not model["coupled"]:
-        tasks = [max(tasks, key=lambda task: task["stop"])]
-    start, end = min(task["start"] for task in tasks), max(task["stop"] for task in tasks)
-    full_speed = max(task["duration"] for task in tasks)
     slowed = max(0.0, round(end - start - full_speed, 6))
-    caps: float | None = min(slowed, _lost_to_caps(database, tasks, model, start, end)) if slowed else 0.0
-    if caps and database.started.format_version < _FIRST_FORMAT_WITH_MODELS:
-        caps = None  # that trace does not have the job's exponent
-    elif caps and not model["contends"]:
-        caps = slowed
-    return {
-        "run_time_s": round(end - start, 6),
-        "full_speed_s": full_speed,
-        "caps_s": caps,
-        "neighbours_s": None if caps is None else round(slowed - caps, 6),
-    }
+    found: dict[str, Any] = {"run_time_s": round(end - start, 6), "full_speed_s": full_speed}
+    if not model.coupled:  # its last task decides
+        rows = rows[[table["end"][rows].argmax()]]
+        start = float(table["start"][rows[0]])
+    lost, uncapped, alone = (min(slowed, each) for each in _lost_to_supply(tasks, rows, model, start, end))
+    split: tuple[float | None, ...]
+    if slowed and history.started.format_version < _FIRST_FORMAT_WITH_MODELS:  # it has no job's model
+        split = (None, None, None) if lost else (0.0, slowed * has_neighbours, slowed * (not has_neighbours))
+    else:
+        own = float(table["duration"][rows].max())
+        rest = max(0.0, min(slowed, end - start - own) - lost)
+        caps, neighbours = lost - uncapped, (uncapped - alone) * has_neighbours
+        if model.contends and has_neighbours:
+            neighbours += rest
+        elif caps > _ROUNDING_S and (tasks.virtual or rest < _ROUNDING_S):
+            caps += rest
+        elif neighbours and rest < _ROUNDING_S:
+            neighbours += rest
+        other = slowed - caps - neighbours
+        if 0 < other < _ROUNDING_S and (caps or neighbours):
+            caps, neighbours = (each * slowed / (slowed - other) for each in (caps, neighbours))
+        split = tuple(max(0.0, round(each, 6)) for each in (caps, neighbours, slowed - caps - neighbours))
+    return found | dict(zip(("caps_s", "neighbours_s", "other_s"), split, strict=True))
 
 
-def _lost_to_caps(
-    database: Database, tasks: list[dict[str, Any]], model: dict[str, Any], start: float, end: float
-) -> float:
-    agents = {task["agent"]: task for task in tasks}
-    _, rows = database.stream(
-        f"""SELECT agent, greatest(t, {start!r}), least(until, {end!r}), watts, demand FROM _power_steps
-        WHERE agent IN ({", ".join(map(str, agents))}) AND t < {end!r} AND until > {start!r} AND demand > 0"""
-    )
-    changes: dict[float, list[tuple[int, float]]] = defaultdict(list)
-    for agent, since, until, watts, demand in rows:
-        drawn = watts - agents[agent]["idle_watts"]
-        if drawn < demand - 0.001:
-            burst, peak = model["burst"], agents[agent]["watts"] or 0
-            supply = power.supply(demand, drawn) if burst is None else power.burst_supply(demand, drawn, peak)
-            changes[since].append((agent, power.speed(supply, model["exponent"], 0, 0, burst)))
-            changes[until].insert(0, (agent, 1.0))
-    speeds: dict[int, float] = {}
-    lost, last = 0.0, start
+def _lost_to_supply(tasks: Tasks, rows: Column, model: Model, start: float, end: float) -> list[float]:
+    """The seconds of work that its slowest agent cost it: as it was, without caps, and alone without caps."""
+    changes: dict[float, dict[int, tuple[float, ...]]] = defaultdict(dict, {end: {}})
+    for host, own in zip(tasks.rows["host"][rows].tolist(), tasks.rows["demand"][rows].tolist(), strict=True):
+        peak = tasks.agents[host].watts or inf
+        for t, limit, demand in _supply_of(tasks, host, start, end):
+            cases = (
+                (demand, min(limit, peak)),
+                (demand, peak),
+                (0 if isnan(own) else min(own, demand), peak),
+            )
+            changes[t][host] = tuple(_speed(model, *case, peak) for case in cases)
+    speeds: dict[int, tuple[float, ...]] = {-1: (1.0, 1.0, 1.0)}
+    lost, last = [0.0] * 3, start
     for t in sorted(changes):
-        lost += (t - last) * (1 - min(speeds.values(), default=1.0))
+        slowest = [min(each) for each in zip(*speeds.values(), strict=True)]
+        # Each second's work would have taken a shorter time at the higher speed.
+        for at, speed in enumerate(slowest):
+            lost[at] += (t - last) * slowest[0] * (1 / speed - 1)
         speeds.update(changes[t])
         last = t
-    return round(lost, 6)
+    return lost
+
+
+def _speed(model: Model, demand: float, limit: float, peak: float) -> float:
+    bursts = model.burst is not None and peak < inf
+    supply = power.burst_supply(demand, limit, peak) if bursts else power.supply(demand, limit)
+    return power.speed(supply, model.exponent, 0, 0, model.burst)
+
+
+def _supply_of(tasks: Tasks, host: int, start: float, end: float) -> Iterator[tuple[float, float, float]]:
+    """From each time, the most that an agent's tasks could draw, and their demand where that was more."""
+    steps: list[tuple[float, float, float | None]] = []
+    for table in (tasks.caps, tasks.shortfalls):
+        rows = np.flatnonzero((table["host"] == host) & (table["at"] < end))
+        rows = rows[max(0, int(np.searchsorted(table["at"][rows], start, "right")) - 1) :]
+        demands = [None] * len(rows) if table is tasks.caps else table["demand"][rows].tolist()
+        steps += zip(table["at"][rows].tolist(), table["watts"][rows].tolist(), demands, strict=True)
+    cap, drawn, demand = inf, 0.0, 0.0
+    for t, watts, wanted in sorted(steps, key=lambda step: step[0]):
+        if wanted is None:
+            cap = watts
+        else:
+            drawn, demand = watts, wanted
+        yield max(t, start), drawn if demand else cap, demand

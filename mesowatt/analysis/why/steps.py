@@ -12,6 +12,15 @@ class Cause(NamedTuple):
     blockers: tuple[str, ...] = ()
 
 
+class Stretch(NamedTuple):
+    start: float
+    end: float
+    cause: Cause
+
+
+NO_ROOM = Cause("resources")
+
+
 class Steps:
     """A step function, which is None until its first change. Changes come in order of time."""
 

@@ -73,7 +73,7 @@ function later(question, parameters, render) {
   const node = el(
     "div",
     { ariaBusy: true },
-    note("Working this out from the whole trace. The first time takes longest."),
+    note("Working this out from the trace. The first time takes longest."),
   );
   const done = (content) => {
     fill(node, content);
@@ -160,7 +160,7 @@ function beside(side, { beside: rows, neighbours }) {
   ];
 }
 
-function explained(side, { reasons, slowed, framework, reason: fate }) {
+function explained(side, { reasons, slowed, framework, reason: fate, queue_known: known }) {
   const length = (each) => each.end - each.start;
   const totals = new Map();
   for (const each of reasons) totals.set(each.code, (totals.get(each.code) ?? 0) + length(each));
@@ -189,7 +189,7 @@ function explained(side, { reasons, slowed, framework, reason: fate }) {
     );
   return [
     fate && el("p", `Outcome: ${fate}`),
-    reasons.length ? el("div.stretches", reasons.map(piece)) : note("It did not wait."),
+    reasons.length ? el("div.stretches", reasons.map(piece)) : note(known ? "It did not wait." : "Its framework keeps its own queue, so its wait is not known."),
     pairs(
       [...totals]
         .sort((a, b) => b[1] - a[1])
@@ -205,6 +205,7 @@ function explained(side, { reasons, slowed, framework, reason: fate }) {
           ["At full speed", format.duration(slowed.full_speed_s)],
           ["Caps added", format.duration(slowed.caps_s)],
           ["Neighbours added", format.duration(slowed.neighbours_s)],
+          ["Other causes added", slowed.other_s > 0 && format.duration(slowed.other_s)],
         ]),
       ),
   ];
@@ -271,7 +272,8 @@ function differences() {
     { title: "End", number: true, cell: (row) => signed(row.response_change_s) },
     { title: "Wait", number: true, cell: (row) => signed(row.wait_change_s) },
   ];
-  const render = ({ same, first, sooner, later: slower, winners, losers }) => [
+  const render = ({ same, first, sooner, later: slower, winners, losers, remarks }) => [
+    remarks.map(note),
     first
       ? section(
           "The first decision that differs",

@@ -1,4 +1,4 @@
-// Numbers and times for people. Dates are in UTC; a run without dates has its own clock.
+// Numbers and times for people. Dates are in the run's --timezone, or UTC; a run without dates has its own clock.
 
 const [MINUTE, HOUR, DAY] = [60, 3600, 86400];
 const MONTHS = "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".split(" ");
@@ -59,12 +59,35 @@ function roundUp(least) {
 
 /** Tells the times of one run. `epoch` is the Unix time of its t = 0, if it has dates. */
 export class Clock {
-  constructor(epoch) {
+  #fixed;
+  #wall;
+
+  constructor(epoch, zone) {
     this.epoch = epoch ?? null;
+    this.#fixed = (this.epoch !== null && zone?.offset) || 0;
+    this.zone = this.epoch === null ? "" : ` ${zone?.name ?? "UTC"}`; // to follow a time
+    if (this.epoch === null || zone?.offset !== null) return;
+    try {
+      this.#wall = new Intl.DateTimeFormat("en", { timeZone: zone.name, timeZoneName: "longOffset" });
+    } catch {
+      this.zone = " UTC"; // this browser does not know that zone
+    }
+  }
+
+  /** What to add to a time of the run for the seconds that clocks then showed. */
+  #offset(t) {
+    const east = this.#wall?.format((t + this.epoch) * 1000).match(/GMT([+-])(\d\d):(\d\d)/);
+    const seconds = east ? (east[1] === "-" ? -1 : 1) * (east[2] * HOUR + east[3] * MINUTE) : this.#fixed;
+    return (this.epoch ?? 0) + seconds;
+  }
+
+  /** When clocks showed these seconds. */
+  #when(shown) {
+    return shown - this.#offset(shown - this.#offset(shown - (this.epoch ?? 0)));
   }
 
   #parts(t, decimals = 0) {
-    const exact = Number((t + (this.epoch ?? 0)).toFixed(decimals));
+    const exact = Number((t + this.#offset(t)).toFixed(decimals));
     const date = new Date(Math.floor(exact) * 1000);
     const seconds = two(date.getUTCSeconds()) + (exact % 1).toFixed(decimals).slice(1);
     const [hours, minutes] = [date.getUTCHours(), two(date.getUTCMinutes())];
@@ -82,7 +105,7 @@ export class Clock {
 
   /** About `count` round times between the two, each with a short label. */
   ticks(from, to, count) {
-    const [least, offset] = [(to - from) / Math.max(1, count), this.epoch ?? 0];
+    const [least, offset] = [(to - from) / Math.max(1, count), this.#offset(from)];
     if (this.epoch !== null && least > 14 * DAY) return this.#months(from, to, least);
     const step =
       least < 1
@@ -91,7 +114,7 @@ export class Clock {
     const first = Math.ceil((from + offset) / step);
     const times = Array.from(
       { length: Math.floor((to + offset) / step) - first + 1 },
-      (_, at) => (first + at) * step - offset,
+      (_, at) => (step > HOUR ? this.#when((first + at) * step) : (first + at) * step - offset),
     );
     return times.map((t) => [t, this.#label(t, step)]);
   }
@@ -110,9 +133,9 @@ export class Clock {
   #months(from, to, least) {
     const months = least / (30.5 * DAY);
     const step = [1, 2, 3, 6].find((each) => each >= months) ?? 12 * roundUp(Math.max(1, months / 12));
-    const year = new Date((from + this.epoch) * 1000).getUTCFullYear();
+    const year = new Date((from + this.#offset(from)) * 1000).getUTCFullYear();
     const ticks = [];
-    for (let month = 0, t; (t = Date.UTC(year, month) / 1000 - this.epoch) <= to; month += step) {
+    for (let month = 0, t; (t = this.#when(Date.UTC(year, month) / 1000)) <= to; month += step) {
       if (t >= from) ticks.push([t, `${MONTHS[month % 12]} ${year + Math.floor(month / 12)}`]);
     }
     return ticks;

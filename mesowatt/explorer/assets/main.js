@@ -15,7 +15,7 @@ function draw() {
   if (!sides.length) return;
   sides.forEach((side) => side.draw());
   const [[from, to], [side]] = [range(), sides];
-  const zone = side.clock.epoch === null ? "" : " UTC";
+  const zone = side.clock.zone;
   byId("range").textContent = !side.facts?.end
     ? ""
     : `${side.time(from)} to ${side.time(to)}${zone} · ${format.duration(to - from)}`;

@@ -34,7 +34,7 @@ export class Panel {
       .map((t) => this.side.time(t))
       .join(" to ");
     pen.fillText(
-      `${this.title}: ${this.side.name}, ${times}${this.side.clock.epoch === null ? "" : " UTC"}`,
+      `${this.title}: ${this.side.name}, ${times}${this.side.clock.zone}`,
       10,
       18,
     );

@@ -77,7 +77,7 @@ export class Side {
     return busy ? clamp(3 * spent, BUSY_POLL_MS, QUIET_POLL_MS) : QUIET_POLL_MS;
   }
 
-  /** So that the first click on a job need not wait, unless that is minutes of work which nobody may want. */
+  /** So that the first click on a job need not wait, unless that is much work and memory which nobody may want. */
   #prepareReasons() {
     const { status, tasks, loading } = this.facts;
     if (
@@ -125,7 +125,7 @@ export class Side {
     });
     if (this.#closed) return;
     this.facts = frame.facts;
-    this.clock = new format.Clock(frame.facts.epoch);
+    this.clock = new format.Clock(frame.facts.epoch, frame.facts.zone);
     for (const [name, data] of Object.entries(frame.panels)) {
       if (!this.panels[name] && CHARTS[name])
         this.charts.append((this.panels[name] = new Lines(this, name)).node);

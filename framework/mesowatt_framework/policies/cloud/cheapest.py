@@ -13,8 +13,11 @@ from mesowatt_framework.api.view import View
 from mesowatt_framework.policies.cloud.fleet import Fleet
 from mesowatt_framework.state.host import Host
 from mesowatt_framework.state.queue import Entry
+from mesowatt_framework.state.reasons import Reason
 
 _FIRST_OFFERS_US = SECOND_US  # how long jobs wait, at the start, for the agents' first offers
+_IN_BATCH = Reason("policy", "it waited for the next batch of instances")
+_IN_LINE = Reason("limit", "max_instances were running")
 
 
 def _is_on_premises(host: Host) -> bool:
@@ -61,6 +64,7 @@ class Cheapest(Policy):
             self._hold_until_us = 0
         for entry in reversed(self._fleet.catch_up()):
             self._line.appendleft(entry)
+            self._note(entry, _IN_LINE)
             self._show(entry)
         for entry in view.arrived:
             self._admit(entry)
@@ -103,8 +107,10 @@ class Cheapest(Policy):
             self._line.append(entry)
             if len(self._line) == 1:
                 self._drain_line()
+            self._note(entry, _IN_LINE)
         elif self._line or not self._book(entry, may_rent=False):
             self._batch.append(entry)
+            self._note(entry, _IN_BATCH)
             if self._tick_us is None:
                 self._tick_us = self._view.now_us + self._interval_us
 
@@ -113,6 +119,13 @@ class Cheapest(Policy):
         self._batch = []
         self._tick_us = self._view.now_us + self._interval_us if found else None
         self._line += sorted(found, key=self._is_spot)
+        for entry in found:  # those that are booked at once lose it again within the step
+            self._note(entry, _IN_LINE)
+
+    def _note(self, entry: Entry, reason: Reason) -> None:
+        """A job that the queue may still start has the queue's reasons."""
+        if self._fleet.unbooked(entry) and not (self._local and self._local.could_hold(entry.job)):
+            self._view.note_waiting(entry, reason)
 
     def _is_spot(self, entry: Entry) -> bool:
         quote = self._fleet.prices.quote(entry.job)
@@ -121,7 +134,11 @@ class Cheapest(Policy):
     def _drain_line(self) -> None:
         """Strictly in order: later jobs could keep every instance alive, and the first would wait for ever."""
         while self._line and self._book(self._line[0], may_rent=True):
-            self._line.popleft()
+            self._note_booked(self._line.popleft())
+
+    def _note_booked(self, entry: Entry) -> None:
+        if entry.pending:
+            self._view.note_waiting(entry, None)
 
     def _book(self, entry: Entry, may_rent: bool) -> bool:
         """Returns whether all of the entry's waiting jobs now have a place."""

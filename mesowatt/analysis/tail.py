@@ -20,7 +20,7 @@ _UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
 
 class Launch(msgspec.Struct, tag_field="event", tag="task_launched", gc=False):
-    """A `task_launched` without what the page does not need, above all its list of neighbours."""
+    """A `task_launched` without what its readers here do not need, above all its list of neighbours."""
 
     t: float
     task: str
@@ -34,6 +34,10 @@ class Launch(msgspec.Struct, tag_field="event", tag="task_launched", gc=False):
     demand: float | None = None
     attempt: int = 1
     gpu_shares: tuple[float, ...] = ()
+    duration: float | None = None
+    watts: float = 0.0
+    part: int = 0
+    resources: dict[str, float] = {}
 
 
 class _Head(msgspec.Struct):
