@@ -12,6 +12,7 @@ from mesowatt_framework.state.host import Host
 class DeadlineCap(Policy):
     """Runs each job as slowly as the deadlines allow, where that saves energy."""
 
+    spare: float = 0.25  # once an arrival has waited, it races unless this share of agents is idle
     margin: float = 0.0
     depth: int = 100
     whole_pool = watches = True
@@ -19,6 +20,9 @@ class DeadlineCap(Policy):
     def prepare(self, view: View) -> None:
         if len(view.pool) and all(host.spec.watts is None for host in view.pool):
             raise InputError("no agent can be capped: give the cluster's agents watts and idle_watts")
+        if not 0 <= self.spare <= 1:
+            raise InputError(f"spare must be a share from 0 to 1, not {self.spare:g}")
+        self.crowded = False
         self.table = Timetable(view, margin=self.margin, depth=self.depth)
         self.open_until_us = max((job.submit_us for job in view.workload_as_read), default=0)
 
@@ -31,7 +35,9 @@ class DeadlineCap(Policy):
             (self.speed_for(job, end_us - now_us, now_us) if end_us else 1 for job, end_us in waiting),
             default=0,
         )
-        if view.queue and now_us < self.open_until_us:
+        self.crowded |= any(entry.pending and entry.job.submit_us for entry in view.arrived)
+        tight = self.crowded and sum(not host.jobs for host in view.pool) < self.spare * len(view.pool)
+        if (view.queue or tight) and now_us < self.open_until_us:
             pace = 1  # the slack may be needed for jobs that are still to come
         left = {host: max(job.remaining_us for job in host.jobs.values()) for host in view.pool if host.jobs}
         on_for_us = max(self.open_until_us - now_us, *left.values(), 1)
