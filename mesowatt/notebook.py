@@ -2,6 +2,7 @@
 
 from base64 import b64encode
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from html import escape
 
 from mesowatt.analysis.run import Run
@@ -25,7 +26,12 @@ def html_of_run(run: Run) -> str:
         result = Result(label, figures, summary["power"], cost_is=summary["cost_is"])
         return html_of(brief([result]), ["The run kept no trace, so it has no charts."], run.warnings, [])
     document = document_of([run])
-    return html_of(brief(document.results), document.remarks, document.notes, document.charts)
+    charts = [
+        replace(chart, title=section.title) if chart.colour else chart  # those of one run bear its name
+        for section in document.sections
+        for chart in section.charts
+    ]
+    return html_of(brief([replace(document.results[0], about="")]), document.remarks, document.notes, charts)
 
 
 def html_of(table: Table, remarks: Iterable[str], warnings: Iterable[str], charts: Sequence[Chart]) -> str:

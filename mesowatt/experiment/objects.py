@@ -25,6 +25,7 @@ from mesowatt_framework.api.registry import is_taken, name_of, register, unregis
 _INSTALLED = re.compile(r"(site|dist)-packages")
 _lock = threading.RLock()
 _users: Counter[tuple[str, str]] = Counter()  # of each name that was given here, by kind and name
+_makers: dict[tuple[str, str], type] = {}
 
 _PLUGIN = '''"""Classes and objects that were given from Python. Loading their pickles runs code."""
 
@@ -74,8 +75,7 @@ class Names:
                 stem = f"my-{stem}"
             names = chain([stem], (f"{stem}-{number}" for number in count(2)))
             name = next(each for each in names if not is_taken(kind, each))
-            _register(name, given)
-            _users[kind, name] = 0
+            _makers[kind, name], _users[kind, name] = _register(name, given), 0
         if (kind, name) in _users:
             _users[kind, name] += 1
             self._held.append((kind, name))
@@ -100,13 +100,15 @@ class Names:
             while self._held:
                 _users[key := self._held.pop()] -= 1
                 if not _users[key]:
-                    del _users[key]
+                    del _users[key], _makers[key]
                     unregister(*key)
 
 
 def restore(kind: str, name: str, text: str, problem: str) -> None:
     """Called by the plugin file. The process that wrote it has the original."""
     if is_taken(kind, name):
+        if (kind, name) in _users and name_of(_makers[kind, name]) is None:
+            raise InputError(f"a plugin has registered another {kind} as {name!r}; rename one of them")
         return
     if problem:
         raise InputError(problem)
@@ -132,7 +134,7 @@ def _snapshot(given: Any) -> Any:
         ) from None
 
 
-def _register(name: str, given: Any) -> None:
+def _register(name: str, given: Any) -> type:
     if not isinstance(given, type):
         original, inherited = given, ("KIND", "__doc__", "_default_priority", "_default_placement")
         members = {key: getattr(given, key) for key in inherited if hasattr(given, key)}
@@ -140,6 +142,7 @@ def _register(name: str, given: Any) -> None:
     own = given.__doc__
     register(name)(given)
     given.__doc__ = own  # a dataclass invents one, and then the next study would take the class for another
+    return _class_of(given)
 
 
 def _pickled(given: Any) -> bytes:

@@ -83,7 +83,9 @@ def rerun_run(folder: Path, out: Path, copies: Copies, trust: bool, force: bool)
             if (record.version, record.format_version) != (VERSION, FORMAT_VERSION):
                 found = list(differences(stored.summary, run.summary))
                 redefined = list(differences(before, stored.summary))
-            found[:0] = _other_decisions(stored, run)
+            decisions = list(_other_decisions(stored, run))
+            found[:0] = decisions
+            compared += ", whose decisions are the same" * bool(found and not decisions)
         except MesowattError as error:
             found.append(f"the stored trace cannot be compared: {error}")
     causes = likely_causes(

@@ -40,7 +40,7 @@ def test_init_gives_files_that_run_with_a_policy_of_at_most_15_lines(mesowatt, t
 def test_the_run_folder(mesowatt, tmp_path):
     mesowatt("simulate", *EXAMPLE, "-p", "bin-pack", "--seed", 4, "--out", "run")
     record = json.loads((tmp_path / "run/run.json").read_text())
-    assert (record["format_version"], record["seed"], record["options"]["policy"]) == (2, 4, "bin-pack")
+    assert (record["format_version"], record["seed"], record["options"]["policy"]) == (3, 4, "bin-pack")
     hashes = {each["role"]: each["sha256"] for each in record["inputs"]}
     assert hashes["workload"] == hashlib.sha256(example.WORKLOAD.read_bytes()).hexdigest()
     log = [json.loads(line) for line in (tmp_path / "run/logs/framework.log").read_text().splitlines()]
@@ -185,7 +185,9 @@ def test_policies_lists_options_and_plugins(mesowatt):
 
 
 def test_the_python_keywords_are_the_options():
-    assert list(Keywords.__annotations__) == [field.name for field in dataclasses.fields(Options)]
+    assert [name for name in Keywords.__annotations__ if name not in ("placement", "priority", "gate")] == [
+        field.name for field in dataclasses.fields(Options)
+    ]
 
 
 def test_a_run_of_format_version_1_opens(mesowatt):

@@ -72,6 +72,13 @@ def test_what_is_no_policy_or_cannot_be_copied_is_refused():
             mesowatt.simulate(JOBS, CLUSTER, policy=given)
 
 
+def test_a_plugin_does_not_take_an_objects_place(tmp_path):
+    plugin = tmp_path / "plugin.py"
+    plugin.write_text("import mesowatt\n@mesowatt.register('bylength')\nclass Other(mesowatt.Priority): ...")
+    with pytest.raises(InputError, match="rename one"):
+        mesowatt.simulate(JOBS, CLUSTER, policy="fcfs", priority=ByLength(), plugin=plugin)
+
+
 def test_frames_and_numpy_go_in_and_frames_come_out():
     jobs = pd.DataFrame({"name": [1, 2], "cpu": 1, "ram": 0, "inst": [2, np.nan], "watts": 30})
     jobs["duration"] = pd.to_timedelta([10, 20], unit="s")
