@@ -44,7 +44,7 @@ SELECT greatest(t, s.end) AS since, arg_max(watts, t) AS watts FROM _cluster_dra
 WHERE t <= run_end() GROUP BY since ORDER BY since"""
 _LAST_STATES = """
 SELECT a.host, a.power, a.idle_watts, r.sleep_after, r.sleep_watts, p.watts, p.asleep, p.down, p.since,
-    greatest(a.joined, w.worked, d.drew) AS idle_since
+    greatest(a.joined, w.worked, d.drew) AS idle_since, told.asleep AND coalesce(failed.t < told.t, true) AS told_asleep
 FROM agents a JOIN agent_registered r USING (host)
 JOIN (
     SELECT host, "at" AS since, watts, asleep, down FROM power
@@ -57,6 +57,10 @@ LEFT JOIN (
         FROM power
     ) GROUP BY host
 ) d USING (host)
+LEFT JOIN (
+    SELECT host, arg_max(asleep, seq) AS asleep, max(t) AS t FROM sleep_requested WHERE NOT held GROUP BY host
+) told USING (host)
+LEFT JOIN (SELECT host, max(t) AS t FROM sleep WHERE NOT asleep AND message <> '' GROUP BY host) failed USING (host)
 WHERE a.stayed AND r.instance_type = '' ORDER BY a.seq"""
 _MEASURED_IDLE = """
 WITH busy AS (
@@ -148,14 +152,14 @@ def _add_rest(tail: Tail, database: Database, folder: Path, stop: float) -> None
 
 
 def _rest(agent: Row, stop: float, restart: float | None) -> Iterator[Step]:
-    """One agent's draw once the run has ended."""
+    """One agent's draw once the run has ended, which may be before it could obey a last request to sleep."""
     idle_since = agent["idle_since"]
     if agent["down"] or agent["asleep"]:
         yield stop, agent["watts"]
         if restart is None:
             return
         stop = idle_since = restart
-    yield stop, agent["idle_watts"]
+    yield stop, agent["sleep_watts"] if agent["told_asleep"] else agent["idle_watts"]
     if agent["sleep_after"] is not None:
         yield max(stop, idle_since + agent["sleep_after"]), agent["sleep_watts"]
 

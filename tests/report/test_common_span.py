@@ -59,6 +59,13 @@ def test_a_series_is_followed_to_the_common_end_and_no_further_than_it_goes(slow
     assert common(run(electricity_price=36), slow, key="energy_cost_common")[0] == pytest.approx(0.18)
 
 
+def test_an_agent_that_a_policy_puts_to_sleep_after_the_last_job_sleeps_on(slow):
+    agents = [NODE | {"sleep_watts": 5}]
+    fast = simulate(JOBS, {"agents": agents}, policy="consolidate")
+
+    assert common(fast, slow)[0] == 13_000 + 100 * 5
+
+
 def test_the_facility_goes_on_at_the_pue_of_the_time(slow, tmp_path):
     (tmp_path / "pue.csv").write_text("time,pue\n0,2\n150,1.5\n300,1\n")
     fast = run(pue=tmp_path / "pue.csv", carbon=360)
