@@ -34,18 +34,18 @@ class Keywords(TypedDict, total=False):
     watts_as_resource: bool
     class_map_watts: bool
     default_duration: float | None
+    exact_estimates: bool
     until: float | None
     seed: int
     retries: int
     variation: float
-    exact_estimates: bool
     explain: bool
     format: str | None
     set: Sequence[str] | str
     arrival_scale: float
-    join_attempts: bool
     jobs: str | None
     window: str | None
+    join_attempts: bool
     fill: float | None
     fault: Sequence[str] | str
     carbon: Any
