@@ -92,6 +92,10 @@ def test_it_allows_for_a_budgets_slowdown_and_a_wake(shifted):
     assert ends(shifted([job("x", deadline=300)], [sleeper("a", sleep_after=5)])) == {"x": 300}
 
 
+def test_it_allows_for_three_deviations_of_the_run_time(shifted):
+    assert starts(shifted([job("x", deadline=300)], variation=0.1))["x"] == pytest.approx(300 - 133.1)
+
+
 def test_a_crash_moves_jobs_forward(shifted):
     jobs, agents = [job("x", inst=2, deadline=300)], [host("a"), host("b")]
     assert sorted(starts(shifted(jobs, agents)).values()) == [200, 200]

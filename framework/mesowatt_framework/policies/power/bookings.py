@@ -1,6 +1,7 @@
 """A place in the future for each waiting job, kept true to what really runs."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from graphlib import TopologicalSorter
 from math import ceil
 from typing import NamedTuple
@@ -71,7 +72,11 @@ class Bookings:
         self.gained = False  # more will be free than when the places were chosen
         self.entries = {entry.job.name: entry for entry in view.queue.entries}
         self.children: dict[str, list[Entry]] = {}
-        self._margin = margin
+        variation = view._job_table.variation
+        spread = (
+            variation.args[0] if isinstance(variation, partial) else 0.0
+        )  # of --variation; no job's own draw
+        self._margin = margin + (1 + spread) ** 3 - 1 if spread else margin
         self._overrun = 0.0  # the largest share by which a job has outlasted its estimate
         self._capacity: dict[Host, Capacity] = {}
         self._bases: dict[Host, tuple[object, ...]] = {}  # what each capacity was worked out from
