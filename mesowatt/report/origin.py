@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import msgspec
 
 from mesowatt.analysis.run import Run
-from mesowatt.launch.options import NOT_FOR_MASTER, LiveOptions, MasterOptions
 from mesowatt.options import Options
 from mesowatt.run_files import COMPRESSED_TRACE, RECORD, TRACE
 
@@ -28,6 +27,7 @@ class _Record(msgspec.Struct):
     inputs: list[Input]
     workload: str | None = None  # before format 3, only the inputs' roles tell these two
     cluster: str | None = None
+    frameworks: dict[str, Any] = {}  # those that joined by themselves
 
 
 class Origin(NamedTuple):
@@ -51,26 +51,21 @@ def origin_of(run: Run) -> Origin | None:
     if record.options.pop("played_by_caller", False) or any(role.endswith(" from Python") for role in paths):
         workload = cluster = None
     options = {"cluster": cluster} | {k: v for k, v in record.options.items() if v is not None}
-    defaults, start = _defaults(record.mode == "virtual"), []
+    defaults, start = {field.name: field.default for field in dataclasses.fields(Options)}, []
     supervised = "restarts" in options  # or the master was started by hand
     if workload and (supervised or record.mode == "virtual"):
         start = ["mesowatt", "run" if supervised else "simulate", workload]
-    elif supervised and "http" in options:
-        start, options = ["mesowatt", "serve"], {k: v for k, v in options.items() if k not in NOT_FOR_MASTER}
+    elif supervised and "http" in options and not record.frameworks:
+        start = ["mesowatt", "serve"]
         del defaults["allocation_interval"]  # it has another
     return Origin(
         record.version, shlex.join([*start, *_flags(options, defaults)]), bool(start), record.inputs
     )
 
 
-def _defaults(virtual: bool) -> dict[str, Any]:
-    kinds: list[Any] = [Options] if virtual else [MasterOptions, LiveOptions, Options]
-    return {field.name: field.default for kind in kinds for field in dataclasses.fields(kind)}
-
-
 def _flags(options: dict[str, Any], defaults: dict[str, Any]) -> Iterator[str]:
     for name, value in options.items():
-        if value == defaults.get(name) or value is False:
+        if value is False or value == defaults.get(name):
             continue
         for each in value if isinstance(value, list) else [value]:
             yield f"--{name.replace('_', '-')}"
