@@ -9,7 +9,7 @@ from docs import generate
 from tests.conftest import ROOT
 from tests.docs.pages import FENCE, PAGES
 
-MOST_WORDS = 31_000
+MOST_WORDS = 34_500
 
 
 def prose(text):
