@@ -199,9 +199,13 @@ class Framework:
         if not (view.grown or job_table.arrived or job_table.ended or view.woken or self._pass_due):
             return None
         if self._replies.company is SHARED and self._replies.is_out_of_turn():
-            self._replies.wait_for_turn(self._step, bool(job_table.arrived or view.woken or self._pass_due))
-            self._pass_due = view.woken = False
-            return None
+            if view.queue or self._power.told is None:
+                self._replies.wait_for_turn(
+                    self._step, bool(job_table.arrived or view.woken or self._pass_due)
+                )
+                self._pass_due = view.woken = False
+                return None
+            self._replies.hide_offers()
         view.arrived, job_table.arrived = job_table.arrived, []
         view.ended, job_table.ended = job_table.ended, []
         if job_table.joint_waiting and (view.grown or view.arrived):

@@ -31,10 +31,10 @@ def first_fit(view, hosts=None):
                 view.launch(entry, each)
 
 
-def policy(schedule):
+def policy(schedule, **attributes):
     """The spec of a policy with that function for its pass."""
     name = f"scripted-{next(_numbers)}"
-    register(name)(type("Scripted", (Policy,), {"schedule": staticmethod(schedule)}))
+    register(name)(type("Scripted", (Policy,), {"schedule": staticmethod(schedule), **attributes}))
     return name
 
 

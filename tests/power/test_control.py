@@ -195,6 +195,29 @@ def test_another_frameworks_launch_lifts_a_cap_and_wakes_the_host():
     assert spans(trace)["y"] == ("a", 30, 130)
 
 
+@pytest.mark.parametrize("whole_pool", [False, True])
+def test_beside_another_framework_a_policy_with_an_empty_queue_still_puts_hosts_to_sleep(whole_pool):
+    """x ends at 100, and its host sleeps 30 s later. What was handed back must not seem to be on offer then."""
+    on_offer = []
+
+    def schedule(view):
+        first_fit(view)
+        if view.ended:
+            view.wake_at(view.now_us + 30 * S)
+        elif view.now_us == 130 * S:
+            on_offer.append(view.pool.free_cpus)
+            view.sleep(view.pool.hosts["a"])
+            view.refuse(view.pool.hosts["b"], 1000 * S)
+
+    ours = [job("x"), job("y", submit=500), job("z", submit=500)]
+    trace = two_frameworks(
+        policy(schedule, whole_pool=whole_pool), ours, [job("w", submit=900)], [sleeper("a"), sleeper("b")]
+    )
+    assert on_offer == [0]
+    assert draws(trace, "a")[130] == 5
+    assert sorted([spans(trace)["y"], spans(trace)["z"]]) == [("a", 510, 610), ("b", 500, 600)]
+
+
 def test_sleep_and_caps_outlast_a_restart_of_the_agent():
     spec = script(at_0=lambda view, hosts: (view.set_cap(hosts["a"], 0.5), view.sleep(hosts["a"])))
     _, trace = audited([job("x", submit=50)], [sleeper("a")], policy=spec, fault="crash:host=a,at=10,for=20")

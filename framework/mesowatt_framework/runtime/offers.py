@@ -7,7 +7,8 @@ may name the framework's `demand`, and is then answered with only the offers tha
 
 A policy that needs the whole pool, as for a wide job, is offered all that is free at once, in turn with the
 others. Between turns it gets no pass, since nothing is on offer to it. The pool meanwhile keeps what was handed
-back, so that the master need only say what has changed.
+back, so that the master need only say what has changed. With an empty queue it asks for no turn, so a policy that
+may tend power gets its passes without one, and sees nothing on offer in them.
 
 A policy that pre-empts needs a pass when nothing is free, too, so the master answers its Revive with an empty turn.
 While its victims are dying it keeps its offers, which the job that they make room for needs as well.
@@ -26,6 +27,7 @@ from mesowatt_core.messages.scheduler import (
     Revive,
     Suppress,
 )
+from mesowatt_core.resources import Resources
 from mesowatt_framework.api.launches import Decisions
 from mesowatt_framework.api.policy import Policy, QueuePolicy
 from mesowatt_framework.api.registry import is_preempting
@@ -74,6 +76,7 @@ class OfferReplies:
         self._demand = DemandReader(view, policy)
         self._cut = False  # the master left out some offers from those that await a pass
         self._cut_too_short = False  # they may be of use after all, so it must ask again
+        self._remembered: dict[Host, Resources] = {}  # what `hide_offers` took out of sight
         self._accepts = 0
         self._flow = _OPEN
 
@@ -156,7 +159,7 @@ class OfferReplies:
         if decisions.refused:
             declines: dict[int, list[int]] = {}
             for host, for_us in decisions.refused.items():
-                if host.offers:
+                if host.offers and host not in self._remembered:
                     declines.setdefault(for_us, []).extend(self._pool.release(host))
             for for_us, offer_ids in declines.items():
                 step.send(MASTER, Decline(offer_ids, for_us))
@@ -187,8 +190,18 @@ class OfferReplies:
         """In place of a pass. With news for the policy, it asks for a turn."""
         self._share(step, has_news)
 
+    def hide_offers(self) -> None:
+        """For a pass out of turn, since those that the pool remembers may have gone to others."""
+        if self._handed_back:
+            self._remembered = self._pool.set_free(
+                {host: host.nothing for host in self._in_turn if host.offers}
+            )
+
     def hand_back(self, step: Step, has_other_news: bool) -> None:
         """After a pass, unless it is ALONE. `has_other_news` is for causes that the view does not list."""
+        if self._remembered:
+            self._pool.set_free(self._remembered)
+            self._remembered = {}
         view = self._view
         has_other_news |= self._cut_too_short
         self._cut = self._cut_too_short = False
