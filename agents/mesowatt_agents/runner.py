@@ -165,7 +165,8 @@ class TaskRunner:
             return
         self.last_serial = job.serial
         lone = job.gang_duration_us is None and not any(map(_more_hosts_of, job.tasks))
-        if lone and self._starts_at_once and not job.not_before_us:
+        all_ready = self._starts_at_once and not job.not_before_us
+        if lone and all_ready:
             self._start_lone_tasks(job)
             return
         now_us, gang, arrived = self.now_us, None, []
@@ -178,7 +179,7 @@ class TaskRunner:
             if task.more_hosts:
                 nodes += map(self.nodes.__getitem__, task.more_hosts)
             alone = gang is None and not task.more_hosts
-            for node in nodes:
+            for node in () if all_ready else nodes:
                 if alone or node.sensitive:
                     self.unsettled[node] = node.due_us = None
                     if node.asleep:

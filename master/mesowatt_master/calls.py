@@ -154,7 +154,8 @@ class Calls:
                 framework.submitted += job.count
                 line = submitted_line(master.t, framework.name, job, framework.info.class_map_watts)
                 master.step.events.append(line)
-        self._allocator.timeouts.resume_if_needed(framework)
+        if master.config.offer_timeout_us:
+            self._allocator.timeouts.resume_if_needed(framework)
         if report.unplaced or report.given_up:
             self._close_jobs(framework, report)
         if report.waiting or report.released or report.limits:

@@ -388,9 +388,9 @@ class Jobs(JobNews):
 def _heard(attempt: Attempt, parts: Sequence[int], link: Link, at_us: int) -> Sequence[int]:
     """Notes that the group has spoken of these parts. Returns those that are its own and have not ended."""
     agents, first_id, heard = attempt.agents, attempt.id, []
-    if type(parts) is range:  # nearly always all of them are
+    if type(parts) is range and attempt.unended == len(agents):  # nearly always all of them are
         for agent in agents[parts.start : parts.stop]:
-            if agent.link is not link or first_id not in agent.tasks:
+            if agent.link is not link:
                 break
             agent.reported_us = at_us
         else:

@@ -1,7 +1,6 @@
 """Changes to a cluster document before it is read: [[amend]] entries and --set options."""
 
 import re
-import tomllib
 from collections.abc import Callable
 from fnmatch import fnmatchcase
 from typing import Any
@@ -64,6 +63,8 @@ def override(document: Entry, setting: str) -> Entry:
 
 def _typed_value(typed: str, is_text: bool) -> Any:
     """A TOML value, or else the text as it stands."""
+    import tomllib
+
     try:
         value = tomllib.loads(f"value = {typed}")["value"]
     except (ValueError, RecursionError):

@@ -3,7 +3,6 @@
 import re
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from functools import cache
-from zoneinfo import ZoneInfo, available_timezones
 
 from mesowatt_core.errors import InputError
 
@@ -35,7 +34,7 @@ def chosen(name: str | None) -> tzinfo:
     if found := offset(name.strip()):
         return found
     try:
-        return ZoneInfo(name.strip())
+        return _zone(name.strip())
     except (KeyError, ValueError, OSError):
         from difflib import get_close_matches
 
@@ -45,8 +44,16 @@ def chosen(name: str | None) -> tzinfo:
         raise InputError(f"--timezone: {name[:64]!r} is not a time zone; {hint}") from None
 
 
+def _zone(key: str) -> tzinfo:
+    from zoneinfo import ZoneInfo
+
+    return ZoneInfo(key)
+
+
 @cache
 def _known() -> dict[str, str]:
+    from zoneinfo import available_timezones
+
     return {zone.casefold(): zone for zone in available_timezones()}
 
 
@@ -61,17 +68,17 @@ def named(words: str) -> tzinfo | None:
         parts = place.split()
         for name in ("_".join(parts[:count]) for count in range(len(parts), 0, -1)):
             if name in _known():
-                return ZoneInfo(_known()[name])
+                return _zone(_known()[name])
     for pattern, zone in _CLOCKS.items():
         if re.search(rf"\b({pattern})\b", words):
-            return ZoneInfo(zone)
+            return _zone(zone)
     if found := re.search(r"(?:(?:utc|gmt) ?|[(\[](?=.\d\d:?\d\d))([-+][\d:]+)", words):
         return offset(found[1])
     if re.search(r"(utc|gmt)\b|\b(utc|gmt)", words):
         return UTC
     for city in re.findall(r"[(\[]([a-z ]{4,30}?)(?: time)?[)\]]", words):
         if (zone := _cities().get(city.replace(" ", "_"), "")).startswith(_CONTINENTS):
-            return ZoneInfo(zone)
+            return _zone(zone)
     return next(filter(None, map(labelled, re.findall(r"\b(?!WEST)[A-Z]{3,4}\b", words.upper()))), None)
 
 
@@ -112,7 +119,7 @@ def with_label(local: datetime, label: str, zone: tzinfo) -> datetime | None:
 def clocks_changed(start_s: float, end_s: float) -> bool:
     """Whether they did anywhere between two local times, which were read as UTC."""
     ends = [datetime.fromtimestamp(time_s, UTC) for time_s in (start_s - 86400, end_s + 86400)]
-    every = map(ZoneInfo, _known().values())
+    every = map(_zone, _known().values())
     return any(len({end.astimezone(zone).utcoffset() for end in ends}) > 1 for zone in every)
 
 

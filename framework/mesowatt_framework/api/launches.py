@@ -124,10 +124,8 @@ class LaunchView:
         launch = Launch(
             running.name, job.kind, tasks, running.attempt, job.submit_us,
             job.exponent, job.contention, job.burst, job.image, job.cmd, shape, str(label), job.coupled,
+            None, job.group, job.checkpoint_us, job.contention_by_kind,
         )  # fmt: skip
-        if job.group or job.checkpoint_us is not None or job.contention_by_kind:
-            launch.group, launch.checkpoint_us = job.group, job.checkpoint_us
-            launch.contention_by_kind = job.contention_by_kind
         decisions.launches.append(launch)
         if self._job_table.gated:
             self._job_table.keeper.on_start(running)
