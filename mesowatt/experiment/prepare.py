@@ -2,8 +2,9 @@
 
 import dataclasses
 from collections.abc import Sequence
+from operator import attrgetter
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
@@ -23,10 +24,12 @@ from mesowatt_core.ids import escape
 from mesowatt_core.jobs import JobSpec, Workload
 from mesowatt_core.units import micros
 from mesowatt_framework.api.registry import FileText, build_capper, build_policy
-from mesowatt_framework.cappers.budget import Budget
 from mesowatt_framework.config import FrameworkConfig
 from mesowatt_master.config import MasterConfig
 from mesowatt_master.power.scopes import problem_with_budgets
+
+if TYPE_CHECKING:
+    from mesowatt_framework.cappers.budget import Budget
 
 WorkloadLike = Path | str | Workload
 ClusterLike = Path | str | Cluster | None
@@ -218,7 +221,7 @@ def tariff_inputs(options: Options) -> dict[str, str]:
     return {path: role for path, role in series.items() if path and located(path).is_file()}
 
 
-def budget_of(options: Options) -> Budget | None:
+def budget_of(options: Options) -> "Budget | None":
     """The options of `--capper budget`, which is the master's to keep."""
     if options.capper is None or options.capper.partition(":")[0].strip().lower() != "budget":
         return None
@@ -301,7 +304,7 @@ def _timed(job: JobSpec, default_us: int) -> JobSpec:
 
 def _with_kinds(workload: Workload) -> Workload:
     """A job that names no kind is a kind of its own."""
-    if all(job.kind for job in workload.jobs):
+    if all(map(attrgetter("kind"), workload.jobs)):
         return workload
     return replace(
         workload, jobs=tuple([job if job.kind else replace(job, kind=job.name) for job in workload.jobs])

@@ -1,5 +1,6 @@
 """A run that is held in memory, and gets a temporary folder only when something needs its files."""
 
+import json
 import shutil
 import tempfile
 import threading
@@ -74,7 +75,7 @@ class UnsavedRun(Run):
 
     def conclude(self, summary: dict[str, Any]) -> None:
         self.summary = summary
-        self._summary_file = run_folder.as_json(summary)  # the caller may change its own copy
+        self._summary_json = json.dumps(summary)  # the caller may change its own; indenting is slow
 
     @cached_property
     def _source(self) -> Path:
@@ -102,4 +103,4 @@ class UnsavedRun(Run):
             with compressing(path) as file:
                 for block in spool:
                     file.write(block)
-        run_folder.write_summary(folder, self._summary_file)
+        run_folder.write_summary(folder, run_folder.as_json(json.loads(self._summary_json)))

@@ -6,7 +6,6 @@ import io
 import json
 import os
 import re
-import tomllib
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -72,6 +71,8 @@ class Source:
         # The parser takes quadratic time over the parts of a dotted key.
         if re.search(rf"""(?m)^[\[ \t]*(?:[\w"' \t-]++\.){{{limits.NESTING}}}""", self.text):
             raise self._too_much(RecursionError())
+        import tomllib
+
         try:
             return tomllib.loads(self.text)
         except tomllib.TOMLDecodeError as error:

@@ -4,6 +4,7 @@ import dataclasses
 import inspect
 import re
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 from importlib import import_module
 from typing import Any, NamedTuple, NewType, TypeVar, get_args, get_type_hints
 
@@ -52,8 +53,19 @@ class Registered(NamedTuple):
 
     @property
     def own_options(self) -> Mapping[str, inspect.Parameter]:
-        found = inspect.signature(self.maker).parameters
-        return {name: each for name, each in found.items() if each.kind not in _VARIADIC}
+        return _parameters_of(self.maker)
+
+
+# Reading a class is slow, and a search builds the same policy for each of many tiny runs.
+@lru_cache(256)
+def _parameters_of(maker: Any) -> Mapping[str, inspect.Parameter]:
+    found = inspect.signature(maker).parameters
+    return {name: each for name, each in found.items() if each.kind not in _VARIADIC}
+
+
+@lru_cache(256)
+def _hints_of(maker: Any) -> Mapping[str, Any]:
+    return get_type_hints(maker if dataclasses.is_dataclass(maker) else maker.__init__)
 
 
 _PLAIN = (int, float, str, bool, "int", "float", "str", "bool")
@@ -223,7 +235,7 @@ def _parse(options: str, known: Mapping[str, inspect.Parameter]) -> dict[str, st
 
 
 def _typed(part: Registered, given: dict[str, str], readers: Readers) -> dict[str, Any]:
-    hints = get_type_hints(part.maker if dataclasses.is_dataclass(part.maker) else part.maker.__init__)
+    hints = _hints_of(part.maker)
     values = {}
     for name, parameter in part.own_options.items():
         if name not in given:

@@ -19,7 +19,7 @@ class SleepState(Enum):
 FALLING, ASLEEP, WAKING = SleepState
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Scope:
     """The agents under one budget: the cluster's, or a rack's."""
 
@@ -39,7 +39,7 @@ class Scope:
         return self.watts - self.bases - self.reserved
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class PowerBooks:
     sleep: dict[AgentRecord, SleepState] = field(default_factory=dict)
     wakes_wanted: dict[AgentRecord, str] = field(default_factory=dict)  # by a framework, and not yet begun

@@ -100,8 +100,7 @@ class PowerControl:
             self._wakes_told = set(self._books.wakes_wanted)
 
     def report(self) -> None:
-        self._news.read(self._master.step.events)
-        self._news.flush()
+        self._news.report(self._master.step.events)
 
     def welcome(self, framework: FrameworkRecord, subscribed: wire.Subscribed) -> None:
         subscribed.caps = self.caps.of_capper()

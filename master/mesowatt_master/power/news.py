@@ -34,8 +34,7 @@ class News:
 
     def read(self, lines: Iterable[events.Event]) -> None:
         for line in lines:
-            kind = type(line)
-            if kind in _READ:
+            if type(line) in _READ:
                 self._read(line)
 
     def _read(self, line: events.Event) -> None:
@@ -75,10 +74,16 @@ class News:
     def everything(self, framework: FrameworkRecord) -> PowerNews:
         return self._for(framework, dict(self._draws), self._master.agents.values())
 
-    def flush(self) -> None:
+    def report(self, lines: Iterable[events.Event]) -> None:
+        """At the end of a step that wrote these lines."""
+        for line in lines:
+            if type(line) in _READ:
+                self._read(line)
+        if self._changed or self._master.power.news:
+            self._flush()
+
+    def _flush(self) -> None:
         master, books = self._master, self._master.power
-        if not (self._changed or books.news):
-            return
         if books.scopes_of and len(master.frameworks) > 1:
             self._mark(self._changed)  # for `others_demand`
         for framework in master.frameworks.values():
@@ -94,7 +99,7 @@ class News:
     ) -> PowerNews:
         now_us = self._master.now_us
         energy_j = (self._offset + self._watts * now_us) / (MILLI * SECOND_US)
-        hosts = [self._host(framework, agent) for agent in agents]
+        hosts = [self._host(framework, agent) for agent in agents] if agents else []
         watts = None if self._unknown else self._watts
         return PowerNews(now_us, energy_j, watts, draws, hosts, self.seen.get(framework, 0))
 
