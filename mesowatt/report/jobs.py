@@ -12,8 +12,7 @@ from mesowatt.report.window import Window
 _MOST_NAMED = 2_000_000  # beyond this, even naming the jobs that never started takes too long
 _MOST_BLAMED = 4
 _JOBS = """
-SELECT job, framework, kind, user, account, qos, state, submit, start, "end", wait, attempt, {more},
-    count(*) OVER () AS jobs
+SELECT job, framework, kind, user, account, qos, state, submit, start, "end", wait, attempt, {more}
 FROM {view} WHERE {inside} ORDER BY wait DESC NULLS LAST, submit, framework, job LIMIT {most}"""
 _MORE = "reason, deadline_missed, preemptions"
 
@@ -36,9 +35,13 @@ def job_list(run: Run, window: Window, most: int) -> JobList:
     started_only = entries["jobs"] > _MOST_NAMED
     view, more = ("job_runs", "reason") if started_only else ("jobs", _MORE)
     last = """coalesce("end", if(state IN ('waiting', 'running', 'unknown'), 'infinity'::DOUBLE, submit))"""
-    rows = run.query(_JOBS.format(view=view, more=more, inside=window.holds("submit", last), most=most))
-    totals = [row.pop("jobs") for row in rows]
-    return JobList(rows, max(totals, default=0), started_only)
+    inside = window.holds("submit", last)
+    rows = run.query(_JOBS.format(view=view, more=more, inside=inside, most=most))
+    if len(rows) < most:
+        return JobList(rows, len(rows), started_only)
+    if window.is_whole and not started_only:
+        return JobList(rows, entries["jobs"])
+    return JobList(rows, run.query(f"SELECT count(*) AS n FROM {view} WHERE {inside}")[0]["n"], started_only)
 
 
 def longest_waits(run: Run, jobs: JobList, most: int, most_tasks: int) -> Waits:

@@ -47,6 +47,7 @@ def page_of(document: Document) -> bytes:
     page = environment.from_string(_asset("report.html")).render(
         document=document,
         window=next((each.window for each in profiles.values() if not each.window.is_whole), None),
+        in_colour=bool(profiles) or any("run" in row for chart in document.charts for row in chart.rows[:1]),
         limits=over_limits(profiles),
         waits={label: tables for label, tables in waits.items() if tables},
         jobs=jobs and _json(jobs),

@@ -51,6 +51,7 @@ _CONFIG: Spec = {
         "symbolOpacity": 1,
         "gradientThickness": 10,
         "offset": 10,
+        "layout": {"bottom": {"direction": "vertical", "margin": 2}},  # side by side, two would not fit
     },
     "line": {"strokeWidth": 1.6},
 }
