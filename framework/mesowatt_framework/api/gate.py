@@ -1,7 +1,8 @@
 """What keeps a job out of the queue for a while."""
 
 from collections.abc import Hashable
-from typing import ClassVar
+from math import inf
+from typing import Any, ClassVar
 
 from mesowatt_core.errors import PolicyError
 from mesowatt_core.jobs import JobSpec
@@ -46,3 +47,13 @@ class Gate:
 
     def ended(self, job: RunningJob, view: View) -> None:
         """Likewise, once `job.outcome` is known."""
+
+    # These two are asked only of built-in gates.
+
+    def _cohort(self, job: JobSpec) -> Hashable:
+        """Equal for jobs that always get the same answer. None if there is no telling."""
+        return None
+
+    def _room(self, cohort: Any) -> float:
+        """The most jobs of that cohort that it could let start now."""
+        return inf

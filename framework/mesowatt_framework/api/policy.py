@@ -101,11 +101,18 @@ class QueuePolicy(Policy):
     _queue_sorter: QueueSorter | None = None
     _preempt_option = False  # the spec's `preempt`
     _preemptor: Preemptor | None = None
+    _keeps_order: ClassVar[bool] = False  # of jobs that are alike, it starts the first or a shorter one
     _makes_room_itself: ClassVar[bool] = False  # it calls `make_room` for the jobs that it keeps waiting
 
     def _attach_to(self, view: View) -> None:
         if self._sorted_by is not None:
             self._queue_sorter = QueueSorter(self._sorted_by, view)
+        if self._keeps_order and all(
+            type(part).__module__.startswith("mesowatt_framework.")
+            for part in (self, self._sorted_by or self, self.placement)
+        ):
+            sorter = self._queue_sorter  # the built-in keys that change favour an owner's oldest job
+            view.queue.rank_of = sorter.key if sorter and not sorter.keys_change else lambda job: 0
         for gate in () if isinstance(view, Subview) else self._gates:  # an outer policy may launch too
             if around := getattr(gate, "around", None):
                 self.placement = around(self.placement, view)

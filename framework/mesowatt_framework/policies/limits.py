@@ -55,6 +55,8 @@ class Limits(Gate):
     account_gpus: float | None = None
     account_nodes: float | None = None
 
+    heeds_wakes = False
+
     @classmethod
     def of(cls, limits: Iterable[Limit]) -> "Limits":
         gate = cls()
@@ -129,6 +131,23 @@ class Limits(Gate):
             )
         self._reasons[entry] = (excess, reason, inf)
         return reason
+
+    def _cohort(self, job: JobSpec) -> Hashable:
+        if job.group or job.parts or job.shapes:
+            return None
+        asked = requested([job])
+        placed = shape_of(job) if self._limited & {"nodes", "cpus"} else None
+        return tuple(self._counts_of(job)), tuple((what, asked[what]) for what in self._limited), placed
+
+    def _room(self, cohort: Any) -> float:
+        counts, asked, _ = cohort
+        rooms = [
+            (count.most[what] - count.used[what]) // amount
+            for count in counts
+            for what, amount in asked
+            if amount and what in count.most
+        ]
+        return max(0, min(rooms, default=inf))
 
     def started(self, job: RunningJob, view: View) -> None:
         spec = job.entry.job

@@ -4,7 +4,7 @@ Dependencies come first, and gates hear of an entry only once those are met. To 
 answer can change, entries are filed under their scope for each gate, and under the time that a reason ends.
 """
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable
 from heapq import heappop, heappush
 from math import ceil, inf
 from numbers import Real
@@ -15,42 +15,25 @@ from mesowatt_core.messages.scheduler import Released, WaitReason
 from mesowatt_framework.api.errors import where_defined
 from mesowatt_framework.api.gate import Gate
 from mesowatt_framework.api.view import View
+from mesowatt_framework.runtime.scopes import Scopes
 from mesowatt_framework.state.host import RunningJob
 from mesowatt_framework.state.jobs import JobTable
 from mesowatt_framework.state.queue import Entry
 from mesowatt_framework.state.reasons import Reason
 
 
-class _Asker:
-    """One gate, and the entries that it must hear of again."""
-
-    def __init__(self, gate: Gate) -> None:
-        self.gate = gate
-        self.always = type(gate).scope is Gate.scope
-        self.scopes: dict[Hashable, dict[Entry, None]] = {}
-
-    def file(self, entry: Entry) -> None:
-        if (scope := self.gate.scope(entry.job)) is not None:
-            self.scopes.setdefault(scope, {})[entry] = None
-
-    def filed_under(self, scope: Hashable) -> Iterable[Entry]:
-        entries = self.scopes.get(scope, {})
-        if not all(entry.pending or entry.held for entry in entries):
-            entries = self.scopes[scope] = {entry: None for entry in entries if entry.pending or entry.held}
-        return entries
-
-
 class Gatekeeper:
     def __init__(self, view: View, job_table: JobTable) -> None:
         self._view = view
         self._table = job_table
-        self._askers: list[_Asker] = []
+        self._askers: list[Scopes] = []
+        self._with_cohorts: list[Scopes] = []
         self._heeds_wakes = False
         self._timers: list[tuple[int, int]] = []  # a heap of (time, entry's index), with some out of date
         self._until_us: dict[Entry, int] = {}
         self._released: set[Entry] = set()
         self._lifted: set[Entry] = set()
-        self._stirred: dict[tuple[_Asker, Hashable], None] = {}  # scopes where a job started or ended
+        self._stirred: dict[tuple[Scopes, Hashable], None] = {}  # scopes where a job started or ended
 
     @property
     def next_us(self) -> int | None:
@@ -67,32 +50,38 @@ class Gatekeeper:
         if not isinstance(gate, Gate):
             raise PolicyError(f"asked to add {gate!r}, which is not an object of a class that extends Gate")
         gate.prepare(self._view)
-        self._askers.append(asker := _Asker(gate))
+        self._askers.append(asker := Scopes(gate, self._ask))
+        self._with_cohorts += [asker] * asker.has_cohorts
         self._heeds_wakes |= gate.heeds_wakes
         for job in self._table.running.values():
             gate.started(job, self._view)
         for entry in [*self._table.queue, *self._table.held]:
             asker.file(entry)
-        self._stirred |= {(asker, scope): None for scope in asker.scopes}
+            self._note_state(entry)
+            self._stirred[asker, gate.scope(entry.job)] = None
 
     def on_start(self, job: RunningJob) -> None:
         for asker in self._askers:
             asker.gate.started(job, self._view)
-            self._stirred[asker, asker.gate.scope(job.entry.job)] = None
+            self._stir(asker, job)
+        if not (job.entry.next_number or job.entry.again):
+            for asker in self._with_cohorts:
+                asker.forget(job.entry)
 
     def on_end(self, job: RunningJob) -> None:
         for asker in self._askers:
             asker.gate.ended(job, self._view)
-            self._stirred[asker, asker.gate.scope(job.entry.job)] = None
+            self._stir(asker, job)
+
+    def _stir(self, asker: Scopes, job: RunningJob) -> None:
+        if (scope := asker.gate.scope(job.entry.job)) is not None:
+            self._stirred[asker, scope] = None
 
     def before_pass(self, has_news: bool) -> None:
         """Leaves in `arrived` only what may start, and adds what was let through."""
         table, view = self._table, self._view
         due = dict.fromkeys(table.arrived)
         table.arrived = []
-        for entry in due:
-            for asker in self._askers:
-                asker.file(entry)
         fresh = set(due)
         while (time_us := self.next_us) is not None and time_us <= view.now_us:
             entry = table.queue.entries[heappop(self._timers)[1]]
@@ -103,7 +92,7 @@ class Gatekeeper:
         if due or has_news:
             self._stirred |= {(asker, ()): None for asker in self._askers if asker.always}
         for asker, scope in self._stirred:
-            due |= dict.fromkeys(asker.filed_under(scope))
+            due |= dict.fromkeys(asker.after_change(scope))
         self._stirred = {}
         for entry in due:
             self._screen(entry, entry in fresh)
@@ -118,7 +107,8 @@ class Gatekeeper:
         """Holds the waiting entries that the launch has put over a limit, and returns them."""
         held = []
         for asker in self._askers:
-            for entry in asker.filed_under(asker.gate.scope(job.entry.job)):
+            scope = asker.gate.scope(job.entry.job)
+            for entry in () if scope is None else asker.after_launch(scope):
                 if entry.pending and (reason := self._ask(asker.gate, entry)):
                     if (told := self._table.reasons.told.get(entry)) and told.behind:
                         self._view.wake_at(self._view.now_us + 1)  # the queue has a new head
@@ -150,6 +140,8 @@ class Gatekeeper:
         reason = self._dependency(entry) if table.dependencies else None
         if not (entry.pending or entry.held):
             return  # it is doomed
+        for asker in self._askers if not reason and (fresh or table.dependencies) else ():
+            asker.file(entry)
         for asker in self._askers:
             reason = reason or self._ask(asker.gate, entry)
             if not (entry.pending or entry.held):
@@ -157,7 +149,10 @@ class Gatekeeper:
         if reason:
             self._hold(entry, reason)
             self._view._tell_subviews(entry)
-        elif entry.held:
+            return
+        for asker in self._with_cohorts:
+            asker.note_waiting(entry)
+        if entry.held:
             table.release(entry)
         elif fresh:
             table.arrived.append(entry)
@@ -200,8 +195,27 @@ class Gatekeeper:
             f" present {self._view.now_us}" + where_defined(gate.holds)
         )
 
+    def _note_state(self, entry: Entry) -> None:
+        for asker in self._with_cohorts:
+            if entry.held:
+                asker.note_held(entry, self._rank)
+            else:
+                asker.note_waiting(entry)
+
+    def _rank(self, entry: Entry) -> Any:
+        """None if another gate could hold the jobs ahead of it, or the policy could prefer it to them."""
+        rank_of, askers = self._table.queue.rank_of, self._askers
+        if not (rank_of and all(asker.is_built_in for asker in askers)):
+            return None
+        return (
+            rank_of(entry.job)
+            if sum(each.gate.scope(entry.job) is not None for each in askers) == 1
+            else None
+        )
+
     def _hold(self, entry: Entry, reason: Reason) -> None:
         self._table.hold(entry, reason)
+        self._note_state(entry)
         if reason.until_us is None:
             self._until_us.pop(entry, None)
         elif self._until_us.get(entry) != (until_us := ceil(reason.until_us)):

@@ -126,6 +126,8 @@ class Queue:
         self.unsorted = False  # whether entries have joined out of turn: let through, or pre-empted
         # Entries with equal values here have equal keys, so `version` does not change their order among themselves.
         self.cohort_of: Callable[[JobSpec], Hashable] | None = None
+        # Set by a policy that takes jobs of one owner and shape in this order, and then by arrival.
+        self.rank_of: Callable[[JobSpec], Any] | None = None
         self.version = 0  # rises whenever the waiting entries get new positions
         self.size = 0  # the same as `len`, and quicker
         self._watts_as_resource = watts_as_resource

@@ -129,3 +129,31 @@ def test_no_limit_is_ever_passed_and_no_job_is_forgotten(policy):
                 assert sum(task.cpus for task in own) <= 8
                 assert len({task.job for task in held.values()}) <= 5
         assert len(only(trace, events.JobEnded)) == len(jobs)
+
+
+@pytest.mark.parametrize("policy", ["fcfs", "ljf", "easy:priority=given,", "greedy"])
+def test_an_owners_long_backlog_starts_in_the_queues_order(policy):
+    jobs = [job(f"j{n}", duration=1 + n % 7, priority=n % 5) for n in range(120)]
+    keys = {"ljf": lambda n: -(n % 7), "easy:priority=given,": lambda n: -(n % 5)}
+    trace = simulated(jobs, [agent("n", 8)], policy=limited(policy, "user_jobs=2"))
+    order = sorted(range(120), key=keys.get(policy))
+    assert [line.job for line in only(trace, events.TaskLaunched)] == [f"j{n}" for n in order]
+
+
+def test_as_many_held_jobs_start_as_the_limit_has_room_for():
+    jobs = [job(f"j{n}") for n in range(160)]
+    found = starts(jobs, [agent("n", 200)], "fcfs:gate=limits:jobs=80")
+    assert [found[f"j{n}"] for n in range(160)] == [0] * 80 + [10] * 80
+
+
+def test_a_short_job_far_down_an_owners_backlog_is_backfilled():
+    jobs = [job("first", user="a"), job("other", duration=100, user="b"), job("wide", 2, user="c")]
+    jobs += [job(f"j{n}", duration=5 if n == 70 else 500, user="a") for n in range(80)]
+    assert starts(jobs, [agent("n", 2)], "easy:gate=limits:user_jobs=1")["j70"] == 10
+
+
+def test_an_end_costs_no_more_under_a_longer_backlog(monkeypatch):
+    asked, holds = [], Limits.holds
+    monkeypatch.setattr(Limits, "holds", lambda *given: asked.append(1) or holds(*given))
+    simulated([job(f"j{n}") for n in range(300)], [agent("n", 8)], policy="fcfs:gate=limits:jobs=1")
+    assert len(asked) < 300 * 120  # to ask all at each start and end would take 300 x 300

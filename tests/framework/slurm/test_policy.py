@@ -346,3 +346,30 @@ def test_each_part_can_be_swapped(starts):
     for policy, host in {"slurm": "n4", "slurm+first-fit": "n1"}.items():
         starts([job("pin", host="n3"), job("one")], policy=policy)
         assert hosts(starts.trace, "one") == [host]
+
+
+def test_a_grace_time_ends_at_the_next_check_of_limits_if_others_were_stopped_at_once(starts):
+    conf = PREEMPTING + "PartitionName=kind Nodes=ALL GraceTime=10\n"
+    jobs = [job("plain", 2, 1000), job("graced", 2, 1000, partition="kind")]
+    assert starts([*jobs, job("urgent", 4, partition="high", submit=100)], conf)["urgent"] == 123
+    assert stopped(starts.trace) == {"plain": (100, "preempted"), "graced": (120, "preempted")}
+
+
+def test_a_reservation_does_not_wait_for_a_job_that_it_may_preempt(starts):
+    """The wide job is due at 60, not at 85, so a job that would run from 30 to 70 may not pass it."""
+    jobs = [job("fixed", 2, 60, partition="high"), job("prey", 1, 85)]
+    jobs += [job("wide", 4, partition="high", submit=5), job("short", 1, 40, partition="high", submit=6)]
+    assert starts(jobs, PREEMPTING, bf_resolution=1)["short"] > 100
+
+
+@pytest.mark.parametrize(("submitted", "start"), [("00:00:05", 10), ("00:00:10", 11)])
+def test_the_turn_that_releases_a_logs_job_sees_the_nodes_that_were_just_freed(
+    starts, tmp_path, submitted, start
+):
+    day = "2025-01-01T"
+    (tmp_path / "jobs.txt").write_text(
+        "JobID|State|Submit|Eligible|Start|Elapsed|NCPUS|NNodes\n"
+        f"1|COMPLETED|{day}00:00:00|{day}00:00:00|{day}00:00:00|00:00:10|16|4\n"
+        f"2|COMPLETED|{day}{submitted}|{day}00:00:10|{day}00:00:10|00:00:10|16|4\n"
+    )
+    assert starts(tmp_path / "jobs.txt")["2"] == start

@@ -13,9 +13,6 @@ from tests.support import only, simulated
 
 pytestmark = pytest.mark.system
 
-# A log fixes each child's arrival at its parent's real end, and the waits are 9 s, so every second is 11%.
-MISSES = {("dependencies", "log"): 0.25}
-
 
 @pytest.fixture
 def runs(reference):
@@ -26,7 +23,7 @@ def runs(reference):
 @pytest.mark.parametrize("name", ref.SCENARIOS)
 def test_waits_by_group_are_near_those_of_each_run(runs, name, source):
     folder = runs / name
-    allowed = MISSES.get((name, source), max(0.15, 1.5 * ref.own_error(folder)))
+    allowed = max(0.15, 1.5 * ref.own_error(folder))
     native = source == "submissions" and ref.resubmitted(folder)
     for run in ref.runs_of(folder):
         assert ref.error(native or ref.replayed(run), ref.recorded_waits(run, ref.SCENARIOS[name])) <= allowed

@@ -36,7 +36,7 @@ _FEW = 4  # grown agents, which are cheaper to ask in turn than the pool is
 class Greedy(Discipline):
     """In the queue's order, passing over the jobs that do not fit. Large jobs may wait for long."""
 
-    only_launches = _fills_in_order = _makes_room_itself = True
+    only_launches = _fills_in_order = _makes_room_itself = _keeps_order = True
 
     def prepare(self, view: View) -> None:
         self._backlog = backlog_of(view, heeds_estimates=False)

@@ -99,7 +99,7 @@ class Conservative(Discipline):
     depth: int | None = None
 
     whole_pool = True
-    _makes_room_itself = True
+    _makes_room_itself = _keeps_order = True
 
     def __post_init__(self) -> None:
         if self.depth is not None and self.depth < 1:

@@ -70,7 +70,7 @@ class Discipline(QueuePolicy):
 class Fcfs(Discipline):
     """First come, first served: a job that does not fit holds up all behind it in its partitions."""
 
-    _fills_in_order = _makes_room_itself = True
+    _fills_in_order = _makes_room_itself = _keeps_order = True
     _waits_for_room: ClassVar[Reason] = Reason("resources", behind="priority")
 
     only_launches: ClassVar[bool] = True

@@ -46,7 +46,7 @@ class Plan:
             self.open.insert(at, self.open[at - 1])
         return at
 
-    def earliest(self, request: Request, free_by: FreeBy) -> tuple[int, int] | None:
+    def earliest(self, request: Request, free_by: FreeBy, clearable: int = 0) -> tuple[int, int] | None:
         """When it could start and the nodes that it could have then, unless that is beyond the window."""
         times_us, count, capable = self.times_us, request.need.nodes, request.need.capable
         first, start_us = 0, times_us[0]
@@ -66,7 +66,7 @@ class Plan:
                 else:
                     low = slot + 1
             if low == first:
-                ready_us, mask = self._ready(open_from[-1] & capable, count, free_by)
+                ready_us, mask = self._ready(open_from[-1] & capable, count, free_by, clearable)
                 if ready_us <= start_us:
                     return start_us, mask
                 if first + 1 == len(times_us) or ready_us < times_us[first + 1]:
@@ -80,17 +80,18 @@ class Plan:
             first, start_us = low, times_us[low]
         return None
 
-    def _ready(self, usable: int, count: int, free_by: FreeBy) -> tuple[int, int]:
+    def _ready(self, usable: int, count: int, free_by: FreeBy, clearable: int) -> tuple[int, int]:
         """When running jobs leave enough of those nodes, which they must do at some time, and the nodes left.
 
         Slurm does not look after each end. It takes the jobs in batches that reach 30, 60, 120... seconds past the
-        half minute after the first end. A batch goes on until it closes with a job on those nodes.
+        half minute after the first end. A batch goes on until it closes with a job on those nodes. Jobs that it may
+        pre-empt are gone from the start, so their ends do not count.
         """
         now_us, ends_us, masks = self.times_us[0], self._nodes.ends_us, self._nodes.masks
         if (mask := usable & free_by(now_us)).bit_count() >= count:
             return now_us, mask
-        at = 0
-        while not masks[at] & usable:
+        at, awaited = 0, usable & ~clearable
+        while not masks[at] & awaited:
             at += 1
         from_us = (ends_us[at] // _FIRST_BATCH_US + 1) * _FIRST_BATCH_US
         low, high = 0, (max(ends_us[-1] - from_us, 0) // _FIRST_BATCH_US).bit_length() + 1
@@ -98,9 +99,9 @@ class Plan:
         while low < high:
             batch = (low + high) // 2
             at = max(first, bisect_right(ends_us, from_us + (_FIRST_BATCH_US << batch)) - 1)
-            while at < size and not masks[at] & usable:
+            while at < size and not masks[at] & awaited:
                 at += 1
-            while at == size or not masks[at] & usable:
+            while at == size or not masks[at] & awaited:
                 at -= 1
             if (mask := usable & free_by(ends_us[at])).bit_count() >= count:
                 found, high = (ends_us[at], mask), batch
@@ -186,7 +187,7 @@ class Cycle:
             if not self._may_reserve(request):
                 break
             also = self._preemption.clearable(request) if self._preemption else 0
-            if not (found := plan.earliest(request, self._nodes.free_by(request.need, also))):
+            if not (found := plan.earliest(request, self._nodes.free_by(request.need, also), also)):
                 break
             mask = self._nodes.choose(found[1], request.need.nodes)
             plan.reserve(mask, found[0], request.limit_us)

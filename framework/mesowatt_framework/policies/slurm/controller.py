@@ -3,6 +3,7 @@
 from math import inf
 
 from mesowatt_core.jobs import JobSpec
+from mesowatt_core.units import SECOND_US
 from mesowatt_framework.api.policy import Placement
 from mesowatt_framework.api.view import View
 from mesowatt_framework.policies.slurm.backfill import Cycle
@@ -10,7 +11,7 @@ from mesowatt_framework.policies.slurm.nodes import Nodes
 from mesowatt_framework.policies.slurm.preemption import Preemption
 from mesowatt_framework.policies.slurm.runner import PriorityOf, Runner
 from mesowatt_framework.policies.slurm.settings import Partition
-from mesowatt_framework.policies.slurm.site import Site
+from mesowatt_framework.policies.slurm.site import Site, was_released
 from mesowatt_framework.state.queue import Entry
 from mesowatt_framework.state.reasons import Reason
 
@@ -80,9 +81,12 @@ class Controller:
             for job in view.running.values():
                 if job not in nodes.running:
                     self.runner.track(job)
-        due = afresh
-        if nodes.next_handover_us <= now_us:
-            nodes.hand_over(now_us)
+        due, free_by_us = afresh, now_us
+        if nodes.completing and any(was_released(entry.job) for entry in view.arrived):
+            # A scheduler's turn is what releases a job, so the nodes that were waiting for one have it too.
+            free_by_us += min(self.site.handover_us, SECOND_US)
+        if nodes.next_handover_us <= free_by_us:
+            nodes.hand_over(free_by_us)
             due = True
         # Room also comes from agents that return, and from other frameworks.
         if self._changed and nodes.catch_up() and not view.ended:

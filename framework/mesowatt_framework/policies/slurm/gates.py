@@ -2,6 +2,8 @@
 
 from collections.abc import Hashable
 from itertools import islice
+from math import inf
+from typing import Any
 
 from mesowatt_core.jobs import JobSpec
 from mesowatt_core.messages.common import State
@@ -15,6 +17,8 @@ from mesowatt_framework.state.queue import Entry
 from mesowatt_framework.state.reasons import MOST_BLOCKERS, Reason
 
 _SLACK = 1e-6  # amounts are floats
+
+_Asked = Reason | tuple[tuple[Counter, float], ...]
 
 
 class RequeueDelay(Gate):
@@ -56,7 +60,7 @@ class Limits(Gate):
                 self._groups.setdefault(entry.job.group, []).append(entry.job)
         scopes = self._book.scopes(self._groups.values())
         self._scopes = {owner: scopes[terms] for owner, terms in self._site.owners.items()}
-        self._asked: dict[str, Reason | list[tuple[Counter, float]]] = {}  # by waiting entry
+        self._asked: dict[str, _Asked] = {}  # by waiting entry
         self._unseen = view.queue.by_arrival[::-1] if self._book.may_refuse else []
         self._running: dict[Entry, int] = {}
         for limit in self._book.declared([entry.job for entry in view.queue.entries]):
@@ -66,9 +70,7 @@ class Limits(Gate):
         return self._scopes[job.user, job.account, job.qos, job.partitions]
 
     def holds(self, entry: Entry, view: View) -> Reason | None:
-        asked = self._asked.get(entry.job.name)
-        if asked is None:
-            asked = self._asked[entry.job.name] = self._ask(entry.job)
+        asked = self._asked.get(entry.job.name) or self._learn(entry.job)
         if isinstance(asked, Reason):
             return asked
         for counter, amount in asked:
@@ -81,7 +83,21 @@ class Limits(Gate):
                 )
         return None
 
-    def _ask(self, job: JobSpec) -> Reason | list[tuple[Counter, float]]:
+    def _cohort(self, job: JobSpec) -> Hashable:
+        return None if job.group else self._learn(job)
+
+    def _room(self, cohort: Any) -> float:
+        if isinstance(cohort, Reason):
+            return 0
+        rooms = [(counter.most + _SLACK - counter.used) // amount for counter, amount in cohort if amount]
+        return max(0, min(rooms, default=inf))
+
+    def _learn(self, job: JobSpec) -> _Asked:
+        if (asked := self._asked.get(job.name)) is None:
+            asked = self._asked[job.name] = self._ask(job)
+        return asked
+
+    def _ask(self, job: JobSpec) -> _Asked:
         asked: dict[Counter, float] = {}
         for member in self._groups.get(job.group, [job]):
             if broken := self._book.broken_by(member):
@@ -90,7 +106,7 @@ class Limits(Gate):
             for counter in self._book.rules(member).checked:
                 amount = amount_of(counter.resource, member, size, self._site)
                 asked[counter] = asked.get(counter, 0) + amount
-        return list(asked.items())
+        return tuple(asked.items())
 
     def started(self, job: RunningJob, view: View) -> None:
         spec = job.entry.job

@@ -16,7 +16,7 @@ from mesowatt_core.cluster import AgentSpec
 from mesowatt_core.errors import InputError
 from mesowatt_core.jobs import JobSpec
 from mesowatt_core.slurm import AccountRows, QosRows, SlurmConf
-from mesowatt_core.units import micros
+from mesowatt_core.units import SECOND_US, micros
 from mesowatt_framework.api.gate import Gate
 from mesowatt_framework.api.policy import QueuePolicy
 from mesowatt_framework.api.registry import register
@@ -36,12 +36,12 @@ class Slurm(QueuePolicy):
     accounts: AccountRows | None = None
     qos: QosRows | None = None
     conf: SlurmConf | None = None
-    handover: float = 1.0  # seconds from a job's end until its nodes can be used again
-    kill_handover: float | None = None  # likewise for a job that is stopped; by default three times that
+    handover: float | None = None  # seconds from a job's end until its nodes can be used again
+    kill_handover: float | None = None  # likewise for a job that is stopped
     uptime: float = 0.0  # seconds for which Slurm's timers have run when the first job arrives
     preempt: bool = False  # other queues' option, which is refused
 
-    whole_pool = True
+    whole_pool = _keeps_order = True
     _default_priority = "multifactor"
     _default_placement = "consecutive"
 
@@ -55,10 +55,11 @@ class Slurm(QueuePolicy):
                 raise InputError(f"{name}={getattr(self, name):g}: must be from 0 to {_LONGEST_S:,} seconds")
         self.site = self._slurm_site = Site(self.conf, self.accounts, self.qos)
         self.preempts = self.site.settings.preempt_by != "none"
-        self.site.handover_us, self.site.uptime_us = micros(self.handover), micros(self.uptime)
-        self.site.kill_handover_us = micros(
-            3 * self.handover if self.kill_handover is None else self.kill_handover
-        )
+        # Most of the hand-over is the wait for a scheduler's turn, which is shorter if both have one each second.
+        usual = 0.8 if self.site.settings.timers.backfill_interval_us == SECOND_US else 1
+        handover, kill = (usual, 3) if self.handover is None else (self.handover, 3 * self.handover)
+        self.site.handover_us, self.site.uptime_us = micros(handover), micros(self.uptime)
+        self.site.kill_handover_us = micros(kill if self.kill_handover is None else self.kill_handover)
 
     def gates(self) -> list[Gate]:
         """A subclass may leave one out, or put its own in its place."""

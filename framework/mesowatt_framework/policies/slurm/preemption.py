@@ -124,13 +124,20 @@ class Preemption:
             usable |= allowed & self._free_up(each, free, request)
         if not (chosen := self._fits(request, usable, free)):
             return 0
-        for each in reversed(gone):
-            if (
-                each.mask & chosen
-                and each.job not in self._doomed
-                and not self._spared(each, request, chosen, free)
-            ):
-                self._doomed[each.job] = (now_us + each.rules.grace_us, request.entry)
+        victims = [
+            each
+            for each in reversed(gone)
+            if each.mask & chosen
+            and each.job not in self._doomed
+            and not self._spared(each, request, chosen, free)
+        ]
+        # A job that has just stopped some stops no more for a while. The end of a grace time is then a time limit.
+        stops_some = not all(each.rules.grace_us for each in victims)
+        for each in victims:
+            stop_us = now_us + each.rules.grace_us
+            if stops_some and each.rules.grace_us:
+                stop_us = self._runner.next_limit_check_us(stop_us)
+            self._doomed[each.job] = (stop_us, request.entry)
         self.stop_due()
         return chosen
 

@@ -105,8 +105,11 @@ class Runner:
         if self.on_start:
             self.on_start(job, mask)
         if (allowed_us := allowed_run_us(spec, self.partition_of(job))) < inf:
-            deadline_us = self.site.next_tick_us(job.launched_us + allowed_us + 1, _LIMIT_CHECK_US)
+            deadline_us = self.next_limit_check_us(job.launched_us + allowed_us + 1)
             heappush(self._deadlines, (deadline_us, job.name, job.attempt))
+
+    def next_limit_check_us(self, time_us: float) -> int:
+        return self.site.next_tick_us(time_us, _LIMIT_CHECK_US)
 
     def partition_of(self, job: RunningJob) -> Partition:
         partitions = self.site.terms(job.entry.job).partitions

@@ -131,6 +131,11 @@ def is_cut_short(job: JobSpec) -> bool:
     return job.labels.get("state") in ("PREEMPTED", "REQUEUED", "NODE_FAIL")
 
 
+def was_released(job: JobSpec) -> bool:
+    """Whether its log shows it becoming eligible after its submission."""
+    return "held" in job.labels and is_logged(job)
+
+
 def job_id(job: JobSpec) -> str:
     return job.name.partition("#")[0] if job.labels and is_cut_short(job) else job.name
 
