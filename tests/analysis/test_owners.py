@@ -7,6 +7,7 @@ import json
 import pytest
 
 import mesowatt
+from mesowatt import simulate
 from mesowatt.analysis.exports import export
 from mesowatt.analysis.fold.owners import MOST_GROUPS
 from tests.analysis.test_fold import agrees_with_the_views
@@ -128,3 +129,36 @@ def test_a_thousand_users_do_not_swamp_the_summary():
     assert list(users["groups"]) == [f"u{999 - n}" for n in range(MOST_GROUPS)]
     assert (users["count"], users["others"]["jobs"]) == (1000, 1000 - MOST_GROUPS)
     assert len(json.dumps(summary)) < 25_000
+
+
+@pytest.mark.parametrize(
+    ("phases", "watts", "cpu_seconds", "joules"),
+    [
+        # Stopped at 16, with a checkpoint at 10: it loses 6 s of the second phase.
+        ([{"duration": 10, "watts": 10}, {"duration": 20, "watts": 100}], 100, 6, 600),
+        # The second phase goes at half speed, so by 16 it has done 13 s of work. It still loses 6 s.
+        ([{"duration": 10, "watts": 10}, {"duration": 20, "watts": 100}], 50, 6, 300),
+        # Here the first does, and ends at 8. So the checkpoint is at 14.
+        ([{"duration": 4, "watts": 100}, {"duration": 20, "watts": 10}], 50, 2, 20),
+    ],
+)
+@pytest.mark.parametrize("units", [1, 2])
+def test_a_victim_loses_what_it_spent_after_its_checkpoint(
+    tmp_path, phases, watts, cpu_seconds, joules, units
+):
+    each = {"cpu": 1, "ram": 1, "units": units}
+    jobs = [each | {"name": "x", "phases": phases, "checkpoint": 10, "exponent": 1}]
+    jobs += [each | {"name": "urgent", "submit": 16, "duration": 5, "watts": 1, "priority": 1}]
+    agents = [{"name": "n", "count": units, "cpus": 1, "mem": 1, "watts": watts}]
+    (tmp_path / "jobs.json").write_text(json.dumps(jobs))
+    (tmp_path / "cluster.json").write_text(json.dumps({"agents": agents}))
+    run = simulate(
+        tmp_path / "jobs.json",
+        tmp_path / "cluster.json",
+        policy="fcfs:priority=given,preempt",
+        out=tmp_path / "run",
+    )
+    [row] = run.table("lost_work")
+    expected = pytest.approx((cpu_seconds * units, joules * units))
+    assert (run.summary["lost_cpu_seconds"], run.summary["lost_energy_j"]) == expected
+    assert (row["cpu_seconds"], row["energy_j"]) == expected

@@ -88,6 +88,8 @@ class _BySize(OfferPolicy):
         size, classes = ("large", self.STRONG) if score(job) >= self.least_large else ("small", self.WEAK)
         hosts = [host for host in view.pool if host.spec.power_class in classes]
         lack = "none of those has room for it" if hosts else "the cluster has none"
+        if hosts and (job.group or job.parts):
+            lack = "parts that start together are offered only their first fit, which is elsewhere"
         watts = float(score(job)) / MILLI
         return (
             f"it is a {size} kind ({watts:g} W), which goes to class {' or '.join(classes)} only, and {lack}"

@@ -37,7 +37,8 @@ class _Alike:
         return self._first(self._in_order, room + _FIRST) + self._first(self._by_length, room + _SHORTEST)
 
     def _first(self, rows: list[tuple[Any, int, Entry]], most: float) -> list[Entry]:
-        kept, seen = [], 0
+        kept: list[tuple[Any, int, Entry]] = []
+        seen = 0
         for row in rows:
             if len(kept) >= most:
                 break

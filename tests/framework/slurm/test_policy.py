@@ -373,3 +373,15 @@ def test_the_turn_that_releases_a_logs_job_sees_the_nodes_that_were_just_freed(
         f"2|COMPLETED|{day}{submitted}|{day}00:00:10|{day}00:00:10|00:00:10|16|4\n"
     )
     assert starts(tmp_path / "jobs.txt")["2"] == start
+
+
+def test_a_logs_preempted_attempt_is_not_run_twice_and_is_warned_of(starts, tmp_path):
+    day = "2025-01-01T00:"
+    (tmp_path / "jobs.txt").write_text(
+        "JobID|State|Partition|Submit|Start|Elapsed|NCPUS|NNodes\n"
+        f"1|PREEMPTED|low|{day}00:00|{day}00:00|00:00:50|16|4\n"
+        f"2|COMPLETED|high|{day}00:20|{day}00:53|00:00:10|16|4\n"
+        f"1|COMPLETED|low|{day}03:00|{day}03:00|00:01:40|16|4\n"
+    )
+    assert starts(tmp_path / "jobs.txt", PREEMPTING) == {"1#1": 0, "2": 23, "1": 180}
+    assert "--join-attempts" in str(starts.trace)

@@ -7,7 +7,7 @@ from now, so that only what is on offer counts as free now.
 from abc import ABC, abstractmethod
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import reduce
 from itertools import accumulate, chain
 
@@ -181,7 +181,8 @@ class AgentProfile(Profile):
         self._changed = changed  # a watcher of the pool
         self._booked: dict[Host, dict[Booking, Resources]] = {}
         self._steps: dict[Host, Steps] = {}  # worked out when they are needed
-        self._gains: list[Host] = []  # each time that an agent came to have more free than was thought
+        # Each time that an agent came to have more free than was thought, with from when it has.
+        self._gains: list[tuple[Host, int]] = []
         self._classes = list({host.spec.power_class: host for host in view.pool}.values())
         by_request = view._power.state.in_use
         sleepers = [
@@ -191,8 +192,8 @@ class AgentProfile(Profile):
 
     def refresh(self, bookings: Sequence[Booking]) -> bool:
         view = self._view
-        self._gains += view.grown
-        self._gains += [host for job in view.ended for _, hosts in job.runs for host in hosts]
+        self._gains += [(host, 0) for host in view.grown]
+        self._gains += [(host, 0) for job in view.ended for _, hosts in job.runs for host in hosts]
         for end_us, _, _, job, _ in self._timeline.releases:
             if end_us > view.now_us:
                 break
@@ -216,18 +217,29 @@ class AgentProfile(Profile):
             return False
         job, hosts = booking.job, self._view.pool.hosts
         some: Collection[Host] = hosts.values()
+        from_us = now_us
+        if only_gains := booking.seen >= 0 and not (job.parts or job.group):
+            # It can start earlier only with the help of an agent that has gained, and only by running into the gain.
+            durations = self.durations_us(job)
+            gained: dict[Host, int] = {}
+            for host, gain_us in self._gains[booking.seen :]:
+                if (start_us := gain_us - durations[-1] + 1) < gained.get(
+                    host, before_us
+                ) and host.name in hosts:
+                    gained[host] = max(start_us, now_us)
+            if not gained:
+                booking.seen = len(self._gains)
+                return False
         self.lift(booking)
-        if booking.seen >= 0 and not (job.parts or job.group):
-            # It can start earlier only with the help of an agent that has gained.
-            gained = {host for host in self._gains[booking.seen :] if host.name in hosts}
-            for_us = self.durations_us(job)[0]
-            helpful = [host for host in gained if any(self._rooms(host, job, for_us, now_us, before_us))]
+        if only_gains:
+            helpful = [h for h, at in gained.items() if any(self._rooms(h, job, durations[0], at, before_us))]
             some = hosts.values() if helpful and job.units > 1 else helpful
+            from_us = min(map(gained.__getitem__, helpful), default=now_us)
         if some:
-            self._search(booking, now_us, some)
+            self._search(booking, from_us, some)
         self.restore(booking)
         if booking.start_us < before_us:
-            self._gains += [share.host for share in old]
+            self._gains += [(share.host, before_us) for share in old]
         booking.seen = len(self._gains)
         return booking.start_us < before_us
 
@@ -236,7 +248,7 @@ class AgentProfile(Profile):
         self.note_used(booking)
 
     def note_used(self, booking: Booking) -> None:
-        self._gains += [share.host for share in booking.plan]
+        self._gains += [(share.host, booking.start_us) for share in booking.plan]
 
     def note_launch(self, job: JobSpec) -> None:
         self._timeline.catch_up()
@@ -337,12 +349,31 @@ class AgentProfile(Profile):
     def restore(self, booking: Booking) -> None:
         for host, held in held_by(booking.plan).items():
             self._booked.setdefault(host, {})[booking] = held
-            self._steps.pop(host, None)
+            self._change(host, booking, held, minus)
 
     def lift(self, booking: Booking) -> None:
         for share in booking.plan:
-            self._booked[share.host].pop(booking, None)
-            self._steps.pop(share.host, None)
+            if (held := self._booked[share.host].pop(booking, None)) is not None:
+                self._change(share.host, booking, held, plus)
+
+    def _change(
+        self, host: Host, booking: Booking, held: Resources, how: Callable[[Resources, Resources], Resources]
+    ) -> None:
+        if (steps := self._steps.get(host)) is None:
+            return
+        times, frees = steps
+        if booking.end_us >= FOREVER_US or held.other:
+            del self._steps[host]
+            return
+        for time_us in (booking.start_us, booking.end_us):
+            if times[at := bisect_left(times, time_us)] != time_us:
+                times.insert(at, time_us)
+                frees.insert(at, frees[at - 1])
+        first, last = bisect_left(times, booking.start_us), bisect_left(times, booking.end_us)
+        frees[first:last] = [how(free, held) for free in frees[first:last]]
+        for at in (last, first):
+            if frees[at] == frees[at - 1]:
+                del times[at], frees[at]
 
     def _catch_up(self) -> None:
         for host in self._changed:

@@ -169,6 +169,11 @@ def _of_jobs(site: Site, jobs: Sequence[JobSpec], agents: Sequence[AgentSpec]) -
             f"jobs that are killed for running past their estimate, which is their time limit: {len(over):,}; "
             "--set slurm.OverTimeLimit=UNLIMITED spares them"
         )
+    if count := sum(job.labels.get("state") == "PREEMPTED" and "#" in job.name for job in logged):
+        yield (
+            f"pre-empted attempts that run as in the log whatever the rules, and count as no pre-emption: {count:,}; "
+            "to change the rules, give --join-attempts"
+        )
     if count := sum("reservation" in job.labels for job in jobs):
         yield f"jobs that ran in a reservation, which is not modelled: {count:,}"
     if count := sum(job.estimate_us is None for job in logged):
