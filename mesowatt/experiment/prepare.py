@@ -292,6 +292,8 @@ def _shape(plan: FrameworkPlan, cluster: Cluster, notes: list[str]) -> Cluster:
             notes.append(f"no duration is given for {_some(names)}: using {seconds:g} s (--default-duration)")
     if options.exact_estimates:
         workload = replace(workload, jobs=tuple([replace(job, estimate_us=None) for job in workload.jobs]))
+        if options.variation:
+            notes.append("--exact-estimates gives the durations in the workload, not those after --variation")
     plan.workload = workload
     return cluster
 
