@@ -77,7 +77,7 @@ class SpeedChange(Struct, gc=False):
     whole: bool = False  # it is that of the task's gang
 
 
-class DemandChange(Message):
+class DemandChange(Struct, gc=False):
     """That of a task's present phase, where its agent's energy must be divided."""
 
     task: str
