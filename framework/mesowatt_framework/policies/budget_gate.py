@@ -4,8 +4,8 @@ A queue gets a placement that refuses such a job, so the job keeps its place and
 refused in a pass also gets a reservation of power, or a stream of small jobs could keep it waiting for ever.
 """
 
-from collections.abc import Hashable, Iterable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
 
 from mesowatt_core.errors import InputError
 from mesowatt_core.jobs import JobSpec
@@ -16,6 +16,7 @@ from mesowatt_framework.api.gate import Gate
 from mesowatt_framework.api.policy import Placement
 from mesowatt_framework.api.registry import register
 from mesowatt_framework.api.view import View
+from mesowatt_framework.placements.wrapped import WrappedPlacement
 from mesowatt_framework.policies.batch.timeline import estimated_work_left_us
 from mesowatt_framework.state.host import RunningJob, Slot, is_joint
 from mesowatt_framework.state.pool import fill
@@ -144,26 +145,14 @@ class BudgetGate(Gate):
         return Reason(told.code, told.detail, told.blockers, behind=told.behind) if told else None
 
 
-class _WithinBudget(Placement):
+class _WithinBudget(WrappedPlacement):
     """Another placement's choice, among the racks that can pay for it."""
 
     watches = True
 
     def __init__(self, inner: Placement, gate: BudgetGate) -> None:
-        self._inner = inner
+        super().__init__(inner)
         self._gate = gate
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._inner, name)
-
-    def prepare(self, view: View) -> None:
-        self._inner.prepare(view)
-
-    def begin_pass(self, view: View) -> None:
-        self._inner.begin_pass(view)
-
-    def rank(self, job: JobSpec, view: View) -> Iterable[Any]:
-        return () if type(self._inner).rank is Placement.rank else self._inner.rank(job, view)
 
     def place(self, job: JobSpec, view: View) -> list[Slot] | None:
         first = slots = self._inner.place(job, view)

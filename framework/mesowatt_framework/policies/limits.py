@@ -19,6 +19,7 @@ from mesowatt_framework.api.gate import Gate
 from mesowatt_framework.api.policy import Placement
 from mesowatt_framework.api.registry import may_watch, register
 from mesowatt_framework.api.view import View
+from mesowatt_framework.placements.wrapped import WrappedPlacement
 from mesowatt_framework.policies.limit_counts import (
     NOUNS,
     Amounts,
@@ -338,28 +339,16 @@ class Limits(Gate):
         return {name: root(link) for name, link in firsts.items()}
 
 
-class _WithinLimits(Placement):
+class _WithinLimits(WrappedPlacement):
     """Another placement's choice if the limits allow it, and otherwise a tighter one among the agents that it ranks."""
 
     def __init__(self, inner: Placement, limits: Limits) -> None:
-        self._inner = inner
+        super().__init__(inner)
         self._limits = limits
 
     @property
     def watches(self) -> bool:
         return may_watch(self._inner)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._inner, name)
-
-    def prepare(self, view: View) -> None:
-        self._inner.prepare(view)
-
-    def begin_pass(self, view: View) -> None:
-        self._inner.begin_pass(view)
-
-    def rank(self, job: JobSpec, view: View) -> Iterable[Host]:
-        return () if type(self._inner).rank is Placement.rank else self._inner.rank(job, view)
 
     def place(self, job: JobSpec, view: View) -> list[Slot] | None:
         slots = self._inner.place(job, view)
