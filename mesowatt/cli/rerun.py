@@ -3,14 +3,17 @@
 import json
 import tempfile
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from mesowatt.cli.compare import WorkersOption
 from mesowatt.cli.outputs import output_option
 from mesowatt.terminal import printable
-from mesowatt_core.errors import InputError
+from mesowatt_core.errors import InputError, MesowattError
+
+if TYPE_CHECKING:
+    from mesowatt.rerun.verdict import Verdict
 
 _MOST_SHOWN = 12
 
@@ -28,17 +31,22 @@ def rerun(
     workers: WorkersOption = None,
     force: Annotated[bool, typer.Option("--force", help="Replace the results in --out.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print the verdict as JSON.")] = False,
+    exit_code: Annotated[
+        bool, typer.Option("--exit-code", help="Exit with 1 if the results differ.")
+    ] = False,
 ) -> None:
     """Make a run or a study again from its folder alone, and say whether the results are the same."""
     from mesowatt.rerun.copies import Copies
     from mesowatt.run_files import RECORD
-    from mesowatt.study.folder import DEFINITION
+    from mesowatt.study.folder import DEFINITION, EACH_RUN
 
     if out.resolve().is_relative_to(folder.resolve()) or folder.resolve().is_relative_to(out.resolve()):
         raise InputError(f"--out {out} overlaps {folder}, which must stay as it is; choose another")
     with tempfile.TemporaryDirectory(prefix="mesowatt-") as scratch:
         copies = Copies(folder, Path(scratch), input or (), trust)
-        if (folder / DEFINITION).exists():
+        if (folder / DEFINITION).exists() or (
+            (folder / EACH_RUN).exists() and not (folder / RECORD).exists()
+        ):
             from mesowatt.rerun.study import rerun_study
 
             verdict = rerun_study(folder, out, copies, trust, force, workers)
@@ -49,6 +57,14 @@ def rerun(
         else:
             hint = "; rerun the folders in its runs/" * (folder / "runs").is_dir()
             raise InputError(f"{folder}: it has neither {RECORD} nor {DEFINITION}{hint}")
+    _show(verdict, out, as_json)
+    if verdict.failed_runs:
+        raise MesowattError(f"{verdict.failed_runs:,} of the runs failed; {out / EACH_RUN} says why")
+    if exit_code and verdict.differences:
+        raise typer.Exit(1)
+
+
+def _show(verdict: "Verdict", out: Path, as_json: bool) -> None:
     found = verdict.differences
     if as_json:
         print(

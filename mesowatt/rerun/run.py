@@ -1,7 +1,7 @@
 """One run again."""
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import chdir, suppress
 from pathlib import Path, PurePath
 from typing import Any, Literal
@@ -32,7 +32,7 @@ class _Input(msgspec.Struct):
     copy: str | None = None
 
 
-class _Record(msgspec.Struct):
+class Record(msgspec.Struct):
     format_version: int
     version: str
     mode: Literal["virtual", "live"]
@@ -45,24 +45,23 @@ class _Record(msgspec.Struct):
     def first(self, *roles: str) -> str | None:
         return next((each.path for role in roles for each in self.inputs if each.role == role), None)
 
+    def named(self) -> tuple[str | None, str | None]:
+        """The workload and the cluster. A file that a policy's option also names has that role."""
+        if self.workload:
+            return self.workload, self.cluster
+        return self.first("frameworks", "workload", "policy"), self.first("cluster")
+
 
 def rerun_run(folder: Path, out: Path, copies: Copies, trust: bool, force: bool) -> Verdict:
-    record, options, live = _read(folder)
+    record, options, live = read_record(folder)
     before = _summary_of(folder)
-    # A file that a policy's option also names has that role.
-    workload = record.workload or record.first("frameworks", "workload", "policy")
-    cluster = record.cluster if record.workload else record.first("cluster")
+    workload, cluster = record.named()
     if workload is None or len(record.frameworks) > 1 or (live and live.outside):
         raise InputError(
             f"{folder}: its frameworks were started by hand or from outside, so only they can repeat it"
         )
-    levels = min(
-        _MOST_LEVELS_UP, max((PurePath(each.path).parts.count("..") for each in record.inputs), default=0)
-    )
-    home = copies.folder_at(copies.root, PurePath(*[".home"] * (levels + 1)))
-    for each in record.inputs:
-        if each.copy or not record.first(f"{each.role} from Python"):  # or else it was read before the run
-            copies.put(home, PurePath(each.path), each.copy, each.sha256)
+    home = home_for(copies, [record])
+    put_inputs(copies, home, record)
     settings = {key: [value] for key, value in (vars(options) | vars(live or options)).items()}
     require_consent(folder, [*risks_of(settings), *copies.code], trust)
     source, out = folder.absolute(), out.absolute()
@@ -96,10 +95,25 @@ def rerun_run(folder: Path, out: Path, copies: Copies, trust: bool, force: bool)
     return Verdict(compared, found, causes, redefined)
 
 
-def _read(folder: Path) -> tuple[_Record, Options, LiveOptions | None]:
-    file = own_file(folder, RECORD)
+def home_for(copies: Copies, records: Sequence[Record]) -> Path:
+    """The folder that their paths count from, deep enough for those that go up."""
+    ups = (PurePath(each.path).parts.count("..") for record in records for each in record.inputs)
+    return copies.folder_at(
+        copies.root, PurePath(*[".home"] * (min(_MOST_LEVELS_UP, max(ups, default=0)) + 1))
+    )
+
+
+def put_inputs(copies: Copies, home: Path, record: Record, place: str = "") -> None:
+    for each in record.inputs:
+        if each.copy or not record.first(f"{each.role} from Python"):  # or else it was read before the run
+            copies.put(home, PurePath(each.path), each.copy and place + each.copy, each.sha256)
+
+
+def read_record(folder: Path, place: str = "") -> tuple[Record, Options, LiveOptions | None]:
+    """`place` is the run's own folder within a study's, with a slash at its end."""
+    file = own_file(folder, place + RECORD)
     try:
-        record = msgspec.json.decode(file.read_bytes(), type=_Record)
+        record = msgspec.json.decode(file.read_bytes(), type=Record)
         if record.format_version > FORMAT_VERSION:
             raise InputError(f"format version {record.format_version} needs a newer Mesowatt")
         if record.options.get("played_by_caller"):

@@ -11,6 +11,7 @@ from mesowatt.formats import load_cluster, load_workload
 from mesowatt.paths import confined
 from mesowatt.rerun.consent import remote_risks, require_consent, risks_of
 from mesowatt.rerun.copies import Copies, own_file
+from mesowatt.rerun.from_runs import study_from_runs
 from mesowatt.rerun.verdict import Verdict, differences, likely_causes
 from mesowatt.run_files import INPUTS
 from mesowatt.study import api
@@ -31,35 +32,61 @@ _WORDS = ("warnings", "notes", "error", "problem")
 def rerun_study(
     folder: Path, out: Path, copies: Copies, trust: bool, force: bool, workers: int | None
 ) -> Verdict:
-    own_file(folder, DEFINITION)
+    if (out / DEFINITION).exists() and not force:
+        raise InputError(f"{out} already holds a study; choose another --out, or replace it with --force")
+    if not own_file(folder, DEFINITION).exists():
+        return _rerun_its_runs(folder, out, copies, trust, force, workers)
     stored = read_stored(folder)
     if stored.command not in _TABLES:
         raise InputError(f"{folder / DEFINITION}: unknown command {stored.command!r}")
-    if (out / DEFINITION).exists() and not force:
-        raise InputError(f"{out} already holds a study; choose another --out, or replace it with --force")
     before = {name: _rows(own_file(folder, name)) for name in _TABLES[stored.command]}
     for name, digest in stored.inputs.items():
         copies.put(copies.root, _within_copies(name), name, digest)
-    home = copies.folder_at(copies.root, _within_copies(stored.home))
-    definition, out = define(stored.study, {}, home), out.resolve()
-    values = _possible_values(definition)
-    require_consent(folder, [*risks_of(values), *copies.code], trust)
+    definition = define(stored.study, {}, copies.folder_at(copies.root, _within_copies(stored.home)))
     if stored.not_copied:
         warn(f"its plugins read files that were not stored: {some(stored.not_copied)}")
+    failed, how = _repeat(stored.command, definition, folder, out, copies, trust, force, workers)
+    found = [each for name, rows in before.items() for each in _differing(name, rows, _rows(out / name))]
+    causes = likely_causes(stored.version, other_code=stored.program != program_hash(), **how)
+    return Verdict(", ".join(before), found, causes, failed_runs=failed)
+
+
+def _rerun_its_runs(
+    folder: Path, out: Path, copies: Copies, trust: bool, force: bool, workers: int | None
+) -> Verdict:
+    before = [row for row in _rows(own_file(folder, EACH_RUN)) if not row.get("error")]
+    study, home, version = study_from_runs(folder, before, _rows(own_file(folder, RESULTS)), copies)
+    failed, how = _repeat("compare", define(study, {}, home), folder, out, copies, trust, force, workers)
+    now = {(row["scenario"], row["seed"]): row for row in _rows(out / EACH_RUN)}
+    found = []
+    for old in before:
+        new = now.get((old["scenario"], old.get("seed", "")))
+        said = differences(_figures(old), _figures(new)) if new and not new["error"] else ["it has no result"]
+        found += [f"{EACH_RUN} ({old['scenario']}, seed {old.get('seed')}): {each}" for each in said]
+    return Verdict(EACH_RUN, found, likely_causes(version, other_code=True, **how), failed_runs=failed)
+
+
+def _repeat(
+    command: str,
+    definition: Definition,
+    folder: Path,
+    out: Path,
+    copies: Copies,
+    trust: bool,
+    force: bool,
+    workers: int | None,
+) -> tuple[int, dict[str, bool]]:
+    """How many runs failed, and whether any is live or has plugins."""
+    values, out = _possible_values(definition), out.resolve()
+    require_consent(folder, [*risks_of(values), *copies.code], trust)
     live = any(values.get("live", ()))
     with confined(copies.root, out / RUNS, out / INPUTS):
         if live and not trust:
-            with chdir(home):
+            with chdir(definition.folder):
                 require_consent(folder, _remote_risks(values), trust)
-        (api.compare if stored.command == "compare" else api.search)(
-            definition, out, workers=workers, force=force
-        )
-    found = [each for name, rows in before.items() for each in _differing(name, rows, _rows(out / name))]
-    plugins = any(values.get("plugin", ()))
-    causes = likely_causes(
-        stored.version, other_code=stored.program != program_hash(), live=live, plugins=plugins
-    )
-    return Verdict(" and ".join(before), found, causes)
+        carry_out = api.compare if command == "compare" else api.search
+        failed = carry_out(definition, out, workers=workers, force=force).failed_runs
+    return failed, {"live": live, "plugins": any(values.get("plugin", ()))}
 
 
 def _within_copies(name: str) -> PurePath:
@@ -118,6 +145,9 @@ def _differing(name: str, before: list[dict[str, str]], now: list[dict[str, str]
         return
     if before and not before[0].keys() & now[0].keys():
         yield f"{name}: the stored table has other columns"
+    named = {row.get("scenario"): row for row in now}
+    if len(named) == len(now) and named.keys() == {row.get("scenario") for row in before}:
+        now = [named[row.get("scenario")] for row in before]  # another ranking puts them in another order
     for line, (old, new) in enumerate(zip(before, now, strict=True), 2):
         for each in differences(_figures(old), _figures(new)):
             yield f"{name}, line {line} ({new.get('scenario') or next(iter(new.values()))}): {each}"

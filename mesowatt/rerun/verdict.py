@@ -16,6 +16,7 @@ class Verdict:
     differences: list[str]
     causes: list[str] = field(default_factory=list)
     redefined: list[str] = field(default_factory=list)  # figures that the same trace now gives otherwise
+    failed_runs: int = 0  # of a study, this time
 
 
 def differences(before: Any, now: Any, place: str = "") -> Iterator[str]:

@@ -3,12 +3,14 @@ import shutil
 from pathlib import Path
 
 import pytest
+import typer
 from msgspec.structs import replace
 
 import mesowatt
 from mesowatt import InputError
 from mesowatt.cli.rerun import rerun
 from mesowatt.experiment import run_folder
+from mesowatt.rerun.study import _differing
 from tests.conftest import ROOT
 from tests.formats import test_opendc as opendc
 from tests.support import DATA
@@ -126,6 +128,30 @@ def test_it_says_what_differs_and_why(again):
     assert "first at 0 s, j10: nothing before, launched on a now" in said
     assert "max_wait_s: 50.0 before, 30.0 now" in said
     assert "another version of Mesowatt made it (0.0.1" in said
+    with pytest.raises(typer.Exit) as ended:
+        again(force=True, exit_code=True)
+    assert ended.value.exit_code == 1
+
+
+def test_a_scenario_is_compared_with_itself_when_the_ranking_changes():
+    before = [{"scenario": "a", "makespan_s": "1"}, {"scenario": "b", "makespan_s": "2"}]
+    now = [before[1], before[0] | {"makespan_s": "3"}]
+    assert list(_differing("t", before, now)) == ["t, line 2 (a): makespan_s: 1.0 before, 3.0 now"]
+
+
+def test_a_study_that_has_only_its_runs(again):
+    shutil.copytree(DATA / "run-v2", "run/runs/old-seed0")
+    makespan = mesowatt.Run(DATA / "run-v2").summary["makespan_s"]
+    Path("run/results.csv").write_text("scenario,baseline\nold,old\n")
+    Path("run/runs.csv").write_text(
+        "scenario,seed,folder,error,makespan_s,finished\n"
+        f"old,0,runs/old-seed0,,{makespan},999\nbroken,0,runs/broken-seed0,no luck,,\n"
+    )
+    (difference,) = json.loads(again(as_json=True))["differences"]
+    assert "(old, seed 0): finished: 999.0 before" in difference
+    edit(lambda record: record["options"].update(plugin=["mine.py"]), "run/runs/old-seed0/run.json")
+    with pytest.raises(InputError, match="Nothing was run"):
+        again(out="third")
 
 
 def test_a_plugin_needs_consent_and_brings_its_modules(again, mesowatt, tmp_path):
