@@ -56,7 +56,9 @@ class StudyResult:
         return [dict(row) for row in self._tables[name or next(iter(self._tables))]]
 
     def dataframe(self, name: str | None = None) -> Any:
-        return dataframe_of(self.table(name))
+        if not (rows := self.table(name)) and name in (None, "front") and "trials" in self._tables:
+            return dataframe_of([], list(self._tables["trials"][0]))  # an empty front still has its columns
+        return dataframe_of(rows)
 
     def run(self, name: str) -> Run:
         """By the name of its folder in runs/."""

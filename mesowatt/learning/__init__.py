@@ -26,7 +26,7 @@ def make_env(
     episodes that are `held_out`. Rewards add up to minus the summary's figure for wait, slowdown, energy or carbon.
     """
     if not find_spec("gymnasium"):
-        raise InputError("make_env needs Gymnasium: pip install 'mesowatt[learning]'")
+        raise InputError('make_env needs Gymnasium; in Mesowatt\'s folder, run pip install ".[learning]"')
     from mesowatt.learning.environment import SchedulingEnv
 
     return SchedulingEnv(workload, cluster, reward, episode_jobs, holdout, held_out, slots, options)

@@ -197,7 +197,7 @@ def _change(comparison: Comparison) -> Chart | None:
         return None
     rows = [{"scenario": each.label} | interval_of("change", each.changes[metric]) for each in known]
     title = f"{_title(comparison, metric)}: change from the baseline"
-    chart = _dots("change", title, rows, "change", "Change from the baseline", PERCENT, 0)
+    chart = _dots("change", title, rows, "change", f"{_title(comparison, metric)}, change", PERCENT, 0)
     zero = {
         "transform": [{"sample": 1}],
         "mark": {"type": "rule", "color": vega.GREY},

@@ -13,6 +13,7 @@ import msgspec
 from mesowatt.experiment.plugins import modules_beside
 from mesowatt.experiment.prepare import WorkloadLike, prepare, read_plans
 from mesowatt.formats import load_workload, parse_workload
+from mesowatt.formats.attempts import with_attempts_joined
 from mesowatt.options import Options
 from mesowatt.paths import located
 from mesowatt.report.vega import distinct, slug
@@ -118,5 +119,7 @@ class Planner:
         files += [module for plugin in options.plugin for module in modules_beside(Path(plugin))]
         jobs = [self._hash(Path(each)) for plan in experiment.frameworks for each in plan.workload.sources]
         read = [plan.workload for plan in read_plans(workload, dataclasses.replace(options, plugin=()))[0]]
+        if options.join_attempts:  # `jobs` counts what is left then
+            read = list(map(with_attempts_joined, read))
         windows = cut(scenario, read, [plan.workload for plan in experiment.frameworks])
         return _Found({str(file): self._hash(file) for file in files}, tuple(sorted(drawn + jobs)), windows)

@@ -59,7 +59,7 @@ class Comparison:
         if any(
             len({each.rank for each in group}) < len({self._mean(each) for each in group}) for group in ranked
         ):
-            yield "Scenarios tie unless the 95% intervals of their paired differences set them apart."
+            yield "Scenarios tie unless paired 95% intervals set them apart."
         if any(
             len({self.tallies[each.label].left_out(self.rank_by) for each in group}) > 1 for group in ranked
         ):
@@ -138,10 +138,21 @@ class Comparison:
         ranked: list[Result] = []
         for _, tier in sorted(tiers.items()):
             tier.sort(key=lambda each: mean(each[0].values()))
-            for rank, (_, result) in zip(ranks([samples for samples, _ in tier]), tier, strict=True):
+            results = [result for _, result in tier]
+            found = ranks([samples for samples, _ in tier], self._apart(results))
+            for rank, result in zip(found, results, strict=True):
                 result.rank = len(ranked) + rank
-            ranked += [result for _, result in tier]
+            ranked += results
         return ranked + [each for each in group if not each.rank]
+
+    def _apart(self, results: list[Result]) -> dict[tuple[int, int], bool]:
+        """For each scenario and its baseline, by their places: whether the change that the table shows leaves out 0."""
+        places, apart = {each.label: at for at, each in enumerate(results)}, {}
+        for at, result in enumerate(results):
+            other = places.get(self.places[result.label].baseline or "")
+            if other is not None and (change := result.changes.get(self.rank_by)):
+                apart[min(at, other), max(at, other)] = abs(change.value) > (change.margin or 0)
+        return apart
 
 
 def result_of(own: Tally, baseline: Tally | None) -> Result:

@@ -1,11 +1,15 @@
+import runpy
 from random import Random
 
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
+from msgspec.structs import replace
 
 import mesowatt
 from mesowatt import InputError, make_env
+from mesowatt.formats import parse_cluster, parse_workload
+from tests.conftest import ROOT
 
 CLUSTER = {"agents": [{"name": "a", "count": 2, "cpus": 4, "mem": 1, "watts": 100, "idle_watts": 20}]}
 FIGURES = {
@@ -136,3 +140,19 @@ def test_what_was_trained_runs_in_a_study_and_live(tmp_path):
     jobs = [{"name": name, "cpu": 4, "ram": 0, "duration": 5} for name in "xyz"]
     live = mesowatt.run(jobs, [{"name": "a", "cpus": 4, "mem": 1}], policy=policy, speed=20)
     assert [task["job"] for task in live.table("tasks")] == ["z", "y", "x"]
+
+
+def test_the_example_trains_and_judges(capsys):
+    example = runpy.run_path(str(ROOT / "examples/learning/train.py"))
+    example["train"].__globals__.update(POPULATION=4, ELITE=2, EPISODES=1, UNSEEN=1)
+    jobs = [{"name": f"j{n}", "cpu": 1, "ram": 1, "duration": 10, "submit": 20 * n} for n in range(512)]
+    log = replace(
+        parse_workload(jobs),
+        cluster=parse_cluster({"agents": [{"name": "a", "cpus": 1, "mem": 1}]}),
+    )
+    random = np.random.default_rng(0)
+
+    example["judge"](log, example["train"](make_env(log, episode_jobs=8), 1, random), random)
+
+    # No job meets another, and with nothing running none may be kept waiting.
+    assert capsys.readouterr().out.count("slowdown    1.0") == 6

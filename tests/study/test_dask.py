@@ -5,9 +5,11 @@ import os
 import subprocess
 import sys
 import time
+from dataclasses import dataclass
 
 import pytest
 
+from mesowatt import Priority, compare
 from mesowatt.run_files import open_trace
 from mesowatt.study import remote
 from mesowatt.study.api import search
@@ -134,3 +136,19 @@ def test_a_search_on_generated_workloads_gives_the_same_front_on_dask(lab, sched
 
     assert [row["priority.scale"] for row in there.front_rows()] == [1]  # the shortest first
     assert there.front_rows() == here.front_rows()
+
+
+def test_objects_reach_the_workers_with_their_state(lab, scheduler):
+    @dataclass
+    class Signed(Priority):
+        sign: int = 1
+
+        def key(self, job, view):
+            return self.sign * job.duration_us
+
+    jobs = [{"name": f"j{seconds}", "cpu": 2, "ram": 1, "duration": seconds} for seconds in (10, 30)]
+    study = {"workload": jobs, "cluster": "cluster.toml", "policy": "fcfs"}
+
+    result = compare(study, "out", priority=[Signed(sign=1), Signed(sign=-1)], dask=scheduler)
+
+    assert [row["mean_wait_s"] for row in result.table("runs")] == [5, 15]

@@ -154,8 +154,8 @@ def test_an_estimate_and_a_live_delay_get_columns_only_where_there_are_some(lab)
 def test_a_rank_that_the_paired_intervals_do_not_support_is_a_tie(lab):
     makespans = {
         "fcfs": (100, 200, 300),
-        "sjf": (101, 201, 302),  # 1.33 ± 1.43 more than fcfs
-        "ljf": (111, 210, 312),  # 9.67 ± 1.43 more than sjf, though the means are ± 250
+        "sjf": (101, 199, 302),  # 0.3 ± 1.7% more than fcfs
+        "ljf": (151, 264, 382),  # 65 ± 37 more than sjf, though the means are ± 250
     }
 
     comparison = compared({name: list(map(record, each)) for name, each in makespans.items()})
@@ -197,3 +197,24 @@ def test_failing_on_the_hardest_workload_wins_nothing(lab):
 
     assert ranks(comparison) == [(1, "fcfs"), (None, "sjf")]
     assert comparison.results[1].changes["makespan_s"].value == pytest.approx(0.1)
+
+
+def test_no_rank_stands_beside_a_change_whose_interval_holds_zero(lab):
+    """The differences are 10 ± 2.5, but leaving out one pair moves the ratio between 1.38 and 4.2."""
+    makespans = {"fcfs": (1, 5, 50), "sjf": (10, 15, 61)}
+    outcomes = {name: list(map(record, each)) for name, each in makespans.items()}
+
+    comparison = compared(outcomes)
+
+    change = comparison.results[1].changes["makespan_s"]
+    assert change.value == pytest.approx(30 / 56) and change.margin > change.value
+    assert ranks(comparison) == [(1, "fcfs"), (1, "sjf")]
+
+
+def test_no_tie_stands_beside_a_change_whose_interval_leaves_out_zero(lab):
+    """Each takes about twice as long, though the differences are 37 ± 136."""
+    makespans = {"fcfs": (1, 10, 100), "sjf": (2, 21, 200)}
+
+    comparison = compared({name: list(map(record, each)) for name, each in makespans.items()})
+
+    assert ranks(comparison) == [(1, "fcfs"), (2, "sjf")]

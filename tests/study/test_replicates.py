@@ -102,3 +102,19 @@ def test_a_studys_folder_holds_all_that_it_read(lab, tmp_path_factory):
     next(moved.glob("inputs/*/beside.py")).write_text("changed")
     with pytest.raises(InputError, match=r"beside\.py: this copy of an input is missing, or was changed"):
         stored_definition(moved)
+
+
+def test_windows_count_the_jobs_that_are_left_once_attempts_are_joined(lab):
+    (lab / "log.txt").write_text(
+        "JobID|State|NCPUS|Submit|Start|End\n"
+        + "".join(
+            f"{job}|{state}|1|2024-01-01T0{hour}:00:00|2024-01-01T0{hour}:00:00|2024-01-01T0{hour}:10:00\n"
+            for hour, (job, state) in enumerate(
+                [(1, "PREEMPTED"), (1, "COMPLETED"), (2, "COMPLETED"), (3, "COMPLETED"), (4, "COMPLETED")]
+            )
+        )
+    )
+    study = {"workload": "log.txt", "cluster": "cluster.toml", "windows": 2, "join_attempts": True}
+
+    # Four jobs arrive at 0, 2, 3 and 4 o'clock, and the second window begins at 2.
+    assert [each.options.jobs for each in plan(read_study(study, {}))] == ["1:1", "2:4"]

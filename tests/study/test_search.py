@@ -188,3 +188,14 @@ def test_a_winner_that_suits_only_the_jobs_it_saw_is_shown_up(lab):
     # 19 s against 99 s, and then against 91 s.
     names = ("policy", "max_wait_s", "holdout_max_wait_s", "holdout_verdict")
     assert table("out/front.csv", *names) == [("sjf", "19", "19", f"breaks {limit}")]
+
+
+def test_a_smaller_cluster_cannot_win_by_being_given_less_work(lab):
+    vary = {"a.cpus": {"from": 2, "to": 8, "step": 2}}
+
+    with pytest.raises(InputError, match=r"a\.cpus changes the jobs too"):
+        problem(STUDY | {"workload": "generate:jobs=3,load=0.5"}, vary=vary)
+    same = problem(STUDY | {"workload": "generate:jobs=3,max_cpus=2,mean_gap=9"}, vary=vary)
+
+    small, large = (same.entrant(1, {"a.cpus": cpus}).trials[0] for cpus in (2, 8))
+    assert small.workload_hashes == large.workload_hashes

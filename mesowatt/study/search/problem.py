@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from mesowatt.report.common_span import COMMON
 from mesowatt.report.vega import slug
 from mesowatt.study.definition import Definition
+from mesowatt.study.generated import is_generated
 from mesowatt.study.planning import Planner
 from mesowatt.study.scenarios import (
     Scenario,
@@ -98,6 +99,7 @@ class Problem:
         ]
         self.baseline = self._baseline()
         usable = self._check_choices()
+        self._check_same_jobs(usable[0])
         self._check_holdout(usable[0])
         check_size(self.trials * len(usable[0].trials))
         # Between them, they read every file that a trial may.
@@ -215,6 +217,23 @@ class Problem:
                 raise InputError(probe.refusal)
             usable.append(probe)
         return usable
+
+    def _check_same_jobs(self, entrant: Entrant) -> None:
+        """A generated workload is sized for its cluster, so a smaller one could win by being given less work."""
+        if not any(map(is_generated, entrant.scenario.workloads)):
+            return
+        for key, each in self.space.dimensions.items():
+            if key == "cluster" or ("." in key and not is_option(key)):
+                values = [each.low, each.high] if isinstance(each, Range) else range(len(each))
+                others = (self.entrant(0, (entrant.point or {}) | {key: value}) for value in values)
+                if (
+                    len({tuple(t.workload_hashes for t in o.trials) for o in (entrant, *others) if o.trials})
+                    > 1
+                ):
+                    raise InputError(
+                        f"vary: {key} changes the jobs too, since a generated workload is sized for its cluster; "
+                        "give the workload max_cpus, and mean_gap in place of load"
+                    )
 
     def _check_holdout(self, entrant: Entrant) -> None:
         if not isinstance(self._holdout, dict):
