@@ -130,7 +130,7 @@ def test_every_command_has_flags_that_exist():
     lines = [words for block in shell for words in commands_in(block) if words[:1] == ["mesowatt"]]
     assert len(lines) > 30
     for _, name, *words in lines:
-        end = next((at for at, word in enumerate(words) if word in ("&", "&&")), None)
+        end = next((at for at, word in enumerate(words) if word in ("&", "&&", ">")), None)
         commands[name].make_context(name, words[:end])
 
 
