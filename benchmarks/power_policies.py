@@ -5,6 +5,7 @@
 Each instance is built around a schedule that meets every deadline, so all of them are feasible. Times are whole hours.
 The bound is a time-indexed linear programme, solved by HiGHS, which knows all arrivals, pools the nodes' CPUs and may
 split a job among starts. The saving is in the jobs' own emissions, from those under `easy`.
+The policy's constants were chosen on seeds from 100 on.
 """
 
 import math
@@ -21,6 +22,7 @@ import mesowatt
 
 HOUR, NODES, CPUS = 3600, 4, 8
 CLUSTER = {"agents": [{"name": "n", "count": NODES, "cpus": CPUS, "mem": 64, "watts": 200, "idle_watts": 0}]}
+EDF = "easy:priority=deadline"
 Job = dict[str, Any]
 
 
@@ -28,15 +30,17 @@ class Case(NamedTuple):
     load: float
     slack: int  # the most hours by which a job's window reaches past its known place, on each side
     at_once: bool  # whether all jobs arrive at second 0
+    within: int = 0  # if given, they arrive within that many hours, and each has an hour more of slack
 
 
 CASES = [Case(load, slack, False) for slack in (12, 3) for load in (0.3, 0.6, 0.8)]
 CASES += [Case(load, 12, True) for load in (0.3, 0.6, 0.8)]
+CASES += [Case(load, 12, False, 48) for load in (0.3, 0.6)]
 
 
 def instance(case: Case, seed: int, count: int = 200) -> tuple[list[Job], list[float]]:
     """The jobs, and an invented intensity for each hour."""
-    random = Random(f"{tuple(case)} {seed}")
+    random = Random(f"{tuple(case)[:3]} {seed}")
     sizes = [(random.choice([1, 2, 4, 8]), random.randint(1, 4)) for _ in range(count)]
     span = math.ceil(sum(cpus * hours for cpus, hours in sizes) / (NODES * CPUS * case.load))
     used = [[0] * (span + 4 * count) for _ in range(NODES)]
@@ -47,6 +51,8 @@ def instance(case: Case, seed: int, count: int = 200) -> tuple[list[Job], list[f
         node[start : start + hours] = [busy + cpus for busy in node[start : start + hours]]
         submit = 0 if case.at_once else max(0, start - random.randint(0, case.slack))
         deadline = start + hours + random.randint(0, case.slack)
+        if case.within:
+            submit, deadline = random.randint(0, min(start, case.within)), deadline + 1
         times = {"duration": hours * HOUR, "submit": submit * HOUR, "deadline": deadline * HOUR}
         jobs.append(
             {"name": f"j{number}", "cpu": cpus, "ram": 1, "watts": cpus * random.randint(10, 25)} | times
@@ -57,18 +63,25 @@ def instance(case: Case, seed: int, count: int = 200) -> tuple[list[Job], list[f
     return jobs, [round(value + random.uniform(-40, 40)) for value in day]
 
 
-def least_grams(jobs: list[Job], carbon: list[float]) -> float:
-    """Row j says that job j runs once, and the rows after those limit each hour's CPUs."""
+def least_grams(jobs: list[Job], carbon: list[float], exact: bool = False) -> float:
+    """Row j says that job j runs once, and the rows after those limit each hour's CPUs.
+
+    `exact` keeps each job whole and on one node, which is slow for more than a few dozen.
+    """
+    pools = NODES if exact else 1
     solver = highspy.Highs()
     solver.setOptionValue("output_flag", False)
-    for least, most in [(1, 1)] * len(jobs) + [(0, NODES * CPUS)] * len(carbon):
+    for least, most in [(1, 1)] * len(jobs) + [(0, NODES * CPUS // pools)] * len(carbon) * pools:
         solver.addRow(least, most, 0, [], [])
     for number, job in enumerate(jobs):
         hours = job["duration"] // HOUR
         for start in range(job["submit"] // HOUR, job["deadline"] // HOUR - hours + 1):
-            rows = [number, *(len(jobs) + hour for hour in range(start, start + hours))]
             grams = job["watts"] / 1000 * sum(carbon[start : start + hours])
-            solver.addCol(grams, 0, 1, len(rows), rows, [1] + [job["cpu"]] * hours)
+            for pool in range(pools):
+                rows = [number, *(len(jobs) + hour * pools + pool for hour in range(start, start + hours))]
+                solver.addCol(grams, 0, 1, len(rows), rows, [1] + [job["cpu"]] * hours)
+                if exact:
+                    solver.changeColIntegrality(solver.getNumCol() - 1, highspy.HighsVarType.kInteger)
     solver.run()
     assert solver.getModelStatus() == highspy.HighsModelStatus.kOptimal
     return float(solver.getObjectiveValue())
@@ -88,12 +101,15 @@ def outcome(jobs: list[Job], carbon: list[float], policy: str) -> tuple[float, i
 
 def main(seeds: int, policies: list[str]) -> None:
     print(
-        "load slack arrivals  policy                     possible  of that: mean  least  missed  easy's  CPU s"
+        "load slack arrivals  policy                     possible  of that: mean  least  missed   EDF's  CPU s"
     )
     for case in CASES:
         instances = [instance(case, seed) for seed in range(seeds)]
-        known = [(least_grams(*each), *outcome(*each, "easy")) for each in instances]
+        known = [
+            (least_grams(*each), outcome(*each, "easy")[0], outcome(*each, EDF)[1]) for each in instances
+        ]
         possible = sum(1 - bound / easy for bound, easy, _ in known) / seeds
+        arrivals = "at once" if case.at_once else f"in {case.within} h" if case.within else "spread"
         for policy in policies[:1] if case.at_once else policies:
             began = time.process_time()
             found = [outcome(*each, policy) for each in instances]
@@ -102,7 +118,7 @@ def main(seeds: int, policies: list[str]) -> None:
                 for (bound, easy, _), (grams, _) in zip(known, found, strict=True)
             ]
             print(
-                f"{case.load:4} {case.slack:5} {'at once' if case.at_once else 'spread':9} {policy:26} {possible:8.1%}"
+                f"{case.load:4} {case.slack:5} {arrivals:9} {policy:26} {possible:8.1%}"
                 f" {sum(shares) / seeds:14.1%} {min(shares):6.1%} {sum(missed for _, missed in found):7}"
                 f" {sum(missed for *_, missed in known):7} {(time.process_time() - began) / seeds:6.1f}",
                 flush=True,
@@ -110,4 +126,7 @@ def main(seeds: int, policies: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 3, sys.argv[2:] or ["carbon-shift", "carbon-shift:notice=0"])
+    main(
+        int(sys.argv[1]) if sys.argv[1:] else 3,
+        sys.argv[2:] or ["carbon-shift", "carbon-shift:notice=172800"],
+    )

@@ -2,12 +2,14 @@
 
 import ast
 import re
+from itertools import pairwise
 from pathlib import Path
+from random import Random
 
 import pytest
 
 from benchmarks import power_policies as bound
-from mesowatt import InputError, simulate
+from mesowatt import InputError, compare, simulate
 from mesowatt_core import events
 from mesowatt_framework.policies import power
 from tests.power.hosts import draws, host, job, series, sleeper
@@ -77,8 +79,34 @@ def test_a_parent_leaves_the_cleanest_time_to_its_hungrier_child(shifted):
 
 def test_only_notice_saves_a_job_that_arrives_behind_a_delayed_one(shifted):
     jobs = [job("x", deadline=300), job("urgent", submit=210, duration=50, deadline=260)]
-    assert starts(shifted(jobs)) == {"x": 110, "urgent": 210}
-    assert starts(shifted(jobs, spec="notice=0")) == {"x": 200, "urgent": 300}
+    assert starts(shifted(jobs, spec="notice=210")) == {"x": 110, "urgent": 210}
+    assert starts(shifted(jobs)) == {"x": 200, "urgent": 300}
+
+
+@pytest.mark.parametrize(("spec", "start"), [("", 8), ("caution=0", 14)])
+def test_urgent_arrivals_make_it_give_up_a_small_saving(shifted, tmp_path, spec, start):
+    """Load 2/8 and half the jobs urgent: the toll is 0.25 (1/3 + 1.5) 300 g a day, or 34 g for 6 h that save 20."""
+    carbon = series(tmp_path, "time,g/kWh\n0,120\n50400,100\n54000,400\n200000,400\n", "day.csv")
+    hours = {"first": (0, 1), "urgent": (4, 5), "x": (8, 20)}
+    jobs = [
+        job(name, duration=3600, submit=at * 3600, deadline=due * 3600) for name, (at, due) in hours.items()
+    ]
+    assert starts(shifted(jobs, spec=spec, carbon=carbon))["x"] == start * 3600
+
+
+@pytest.mark.parametrize(
+    "seed", [*range(5), *(pytest.param(n, marks=pytest.mark.system) for n in range(5, 40))]
+)
+def test_known_jobs_that_fill_every_moment_are_all_in_time(shifted, seed):
+    """Two hosts' 600 s are cut into jobs, so a schedule exists, and it has no gap."""
+    random, jobs = Random(seed), []
+    for name in "ab":
+        cuts = [0, *sorted(random.sample(range(10, 600, 10), 4)), 600]
+        for start, end in pairwise(cuts):
+            jobs.append(job(f"{name}{start}", duration=end - start, deadline=random.choice([end, 600, 600])))
+    random.shuffle(jobs)
+    found = ends(shifted(jobs, [host("a"), host("b")]))
+    assert [each["name"] for each in jobs if found[each["name"]] > each["deadline"]] == []
 
 
 def test_jobs_beyond_the_depth_start_where_they_fit(shifted):
@@ -114,14 +142,24 @@ def test_the_bound_is_right_on_a_case_worked_by_hand():
         {"cpu": 8, "watts": w, "duration": 3600, "submit": 0, "deadline": 7200} for w in [500, *[1000] * 4]
     ]
     assert bound.least_grams(jobs, [300, 100]) == pytest.approx(550)
+    # Five jobs of 5 CPUs fit in the pool's 32, but only four on the nodes.
+    jobs = [each | {"cpu": 5} for each in jobs]
+    assert [bound.least_grams(jobs, [300, 100], exact) for exact in (False, True)] == pytest.approx(
+        [450, 550]
+    )
 
 
 @pytest.mark.parametrize(
-    "case", [bound.Case(0.5, 12, False), pytest.param(bound.Case(0.6, 12, True), marks=pytest.mark.system)]
+    ("case", "count", "policy"),
+    [
+        (bound.Case(0.5, 12, False), 80, "carbon-shift:notice=172800"),
+        pytest.param(bound.Case(0.6, 12, True), 200, "carbon-shift", marks=pytest.mark.system),
+        pytest.param(bound.Case(0.3, 12, False, 48), 200, "carbon-shift", marks=pytest.mark.system),
+    ],
 )
-def test_it_gets_nine_tenths_of_the_possible_saving(case):
-    jobs, carbon = bound.instance(case, 0, 200 if case.at_once else 80)
-    (easy, _), (grams, missed) = (bound.outcome(jobs, carbon, policy) for policy in ("easy", "carbon-shift"))
+def test_it_gets_nine_tenths_of_the_possible_saving(case, count, policy):
+    jobs, carbon = bound.instance(case, 0, count)
+    (easy, _), (grams, missed) = (bound.outcome(jobs, carbon, policy) for policy in ("easy", policy))
     assert missed == 0
     assert 0.9 <= (easy - grams) / (easy - bound.least_grams(jobs, carbon)) <= 1 + 1e-9
 
@@ -176,7 +214,15 @@ def test_one_job_is_as_slow_as_pays(more, idle, end):
 def test_idle_draw_counts_only_if_the_host_would_sleep_or_the_run_end():
     jobs = [job("x", deadline=300), job("later", submit=1000)]
     for agent, end in (host("a", idle_watts=100), 300), (host("a", idle_watts=100, sleep_after=0), 100):
-        assert ends(simulated(jobs, [agent], policy="deadline-cap"))["x"] == pytest.approx(end, abs=0.02)
+        assert ends(simulated(jobs, [agent], policy="deadline-cap:notice=1000"))["x"] == pytest.approx(
+            end, abs=0.02
+        )
+
+
+def test_without_notice_it_expects_the_run_to_go_on_only_while_jobs_keep_coming():
+    jobs = [job("first", deadline=300), job("second", submit=1000, deadline=1300), job("last", submit=2000)]
+    found = ends(simulated(jobs, [host("a", idle_watts=100)], policy="deadline-cap"))
+    assert found == pytest.approx({"first": 100, "second": 1300, "last": 2100}, abs=0.02)
 
 
 def test_neighbours_share_a_cap_and_it_is_lifted():
@@ -213,12 +259,67 @@ def test_it_races_ahead_of_a_budgets_fall(tmp_path):
 # All three
 
 
+def past_of(policy, seed, future, folder):
+    """The starts and the draws before second 250, when the jobs of the future begin to arrive."""
+    random = Random(seed)
+    jobs = [job("parent", submit=100, duration=30, deadline=590), job("last", submit=245, deadline=500)]
+    for number, at in enumerate(sorted(random.sample(range(240), 7))):
+        jobs.append(
+            job(
+                f"j{number}",
+                submit=at,
+                duration=random.randint(10, 50),
+                deadline=at + random.randint(60, 300),
+            )
+        )
+    agents = [sleeper(name, idle_watts=20) for name in "abc"]
+    trace = simulated(jobs + future, agents, policy=policy, carbon=series(folder, CARBON))
+    watts = [{at: each for at, each in draws(trace, name).items() if at < 250} for name in "abc"]
+    return {name: span[:2] for name, span in spans(trace).items() if span[1] < 250}, watts
+
+
+FUTURES = [
+    [],
+    [job("rush", submit=250, inst=3, duration=60, deadline=310)],
+    [job("child", submit=250, after=["parent"], duration=20, deadline=270)],
+    [job("far", submit=5000)],
+]
+
+
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("policy", ["carbon-shift", "consolidate", "deadline-cap"])
+def test_no_decision_depends_on_jobs_that_have_not_arrived(tmp_path, policy, seed):
+    first, *others = (past_of(policy, seed, future, tmp_path) for future in FUTURES)
+    assert first[0] and others == [first] * len(others)
+
+
+@pytest.mark.parametrize("policy", ["carbon-shift", "deadline-cap"])
+def test_with_notice_decisions_do_depend_on_them(tmp_path, policy):
+    first, *others = (past_of(f"{policy}:notice=9000", 0, future, tmp_path) for future in FUTURES)
+    assert others != [first] * len(others)
+
+
+def test_a_parent_hurries_once_its_child_has_arrived(shifted):
+    jobs = [job("p", deadline=600), job("c", submit=150, after=["p"], deadline=400)]
+    assert starts(shifted(jobs)) == {"p": 200, "c": 300}
+
+
+@pytest.mark.system
+@pytest.mark.parametrize(("name", "runs"), [("carbon-shift", 6), ("consolidate", 12), ("deadline-cap", 10)])
+def test_its_study_runs(tmp_path, name, runs):
+    study = Path(__file__).parents[2] / "examples" / name / "study.toml"
+    compare(study, tmp_path / "out", seeds=1, workers=1, figures=False)
+    assert len(list((tmp_path / "out").rglob("summary.json"))) == runs
+
+
 @pytest.mark.parametrize(
     ("policy", "agent", "cause"),
     [
         ("carbon-shift", host("a"), "give --carbon"),
         ("carbon-shift:by=price", host("a"), "give --electricity-price"),
         ("carbon-shift:max_delay=-1", host("a"), "0 or more"),
+        ("carbon-shift:caution=-1", host("a"), "0 or more"),
+        ("deadline-cap:notice=-1", host("a"), "0 or more"),
         ("consolidate", host("a"), "no agent can sleep"),
         ("deadline-cap", {"name": "a", "cpus": 1, "mem": 9}, "no agent can be capped"),
         ("deadline-cap:margin=-1", host("a"), "margin must be"),

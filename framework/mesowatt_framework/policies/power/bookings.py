@@ -1,6 +1,6 @@
 """A place in the future for each waiting job, kept true to what really runs."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import partial
 from graphlib import TopologicalSorter
 from math import ceil
@@ -50,7 +50,7 @@ class Place(NamedTuple):
 
 
 class Booking:
-    """One job. It has no entry if it is only expected, and no place if nothing that will be free can hold it."""
+    """One job. It has no entry until it arrives, and no place if nothing that will be free can hold it."""
 
     def __init__(self, entry: Entry | None, job: JobSpec, ways: list[Way], due_us: int, level: int) -> None:
         self.entry, self.job, self.ways, self.due_us = entry, job, ways, due_us
@@ -85,7 +85,6 @@ class Bookings:
         self._entry_ends_us: dict[str, int] = {}
         self._levels: dict[str, int] = {}
         self._for_children_us: dict[str, int] = {}
-        self._follow_dependencies()
 
     def __iter__(self) -> Iterator[Booking]:
         for some in self.of_entry.values():
@@ -135,20 +134,28 @@ class Bookings:
         """How long before its due time a job should end, if it can, since estimates have been too short."""
         return round(way.for_us * max(0.0, self._overrun - self._margin))
 
-    def _follow_dependencies(self) -> None:
-        after = {name: entry.job.after for name, entry in self.entries.items() if entry.job.after}
-        order = [self.entries[name] for name in TopologicalSorter(after).static_order()]
-        for entry in order:
-            self._levels[entry.job.name] = max((self._levels[n] + 1 for n in entry.job.after), default=0)
-        for entry in reversed(order):
-            job, needs = entry.job, self._for_children_us
-            own_us = FOREVER_US if job.deadline_us is None else job.deadline_us
-            due_us = min(own_us, needs.get(job.name, FOREVER_US))
-            for parent in job.after:
+    def learn(self, news: Iterable[Entry]) -> None:
+        """Take in what newly known jobs come after. A parent may then have to end sooner."""
+        tied = [entry for entry in news if entry.job.after]
+        after, todo = {}, [entry.job.name for entry in tied]
+        for entry in tied:
+            for parent in entry.job.after:
                 self.children.setdefault(parent, []).append(entry)
-                if due_us < FOREVER_US:
-                    start_us = due_us - ceil(estimate_us(job) * (1 + self._margin)) - job.think_us
-                    needs[parent] = min(start_us, needs.get(parent, FOREVER_US))
+        while todo:
+            if (name := todo.pop()) not in after:
+                after[name] = self.entries[name].job.after
+                todo += after[name]
+        order = [self.entries[name].job for name in TopologicalSorter(after).static_order()]
+        for job in order:
+            self._levels[job.name] = max((self._levels[name] + 1 for name in job.after), default=0)
+        needs = self._for_children_us
+        for job in reversed(order):
+            own_us = FOREVER_US if job.deadline_us is None else job.deadline_us
+            if (due_us := min(own_us, needs.get(job.name, FOREVER_US))) < FOREVER_US:
+                start_us = due_us - ceil(estimate_us(job) * (1 + self._margin)) - job.think_us
+                needs |= {parent: min(start_us, needs.get(parent, FOREVER_US)) for parent in job.after}
+        for booking in self if tied else ():
+            booking.due_us = self.due_us(booking.job)
 
     def ready_us(self, booking: Booking) -> int:
         """When it has arrived and the jobs that it comes after will have ended. FOREVER_US if nobody knows."""
@@ -178,6 +185,11 @@ class Bookings:
 
     def free_cpus(self) -> list[tuple[list[int], list[int]]]:
         return [capacity.free_cpus() for capacity in self._capacity.values()]
+
+    def outlook(self, host: Host) -> Hashable:
+        """Equal for hosts of one kind that will have the same free."""
+        capacity = self._capacity.get(host)
+        return (host.like, capacity and capacity.steps())
 
     def is_free(self, place: Place) -> bool:
         return all(

@@ -42,6 +42,9 @@ class Capacity:
         during = self._free[bisect_right(self._times, start_us) - 1 : bisect_left(self._times, end_us)]
         return reduce(_lesser, during)
 
+    def steps(self) -> Hashable:
+        return tuple(zip(self._times, self._free, strict=True))
+
     def free_cpus(self) -> tuple[list[int], list[int]]:
         return self._times, [free.cpus for free in self._free]
 

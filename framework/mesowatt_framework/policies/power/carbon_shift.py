@@ -11,25 +11,29 @@ from mesowatt_framework.api.view import View
 from mesowatt_framework.policies.power.bookings import Opening
 from mesowatt_framework.policies.power.timetable import Timetable
 
+DAY_US = 86_400_000_000
+
 
 @register("carbon-shift")
 class CarbonShift(Policy):
-    """Delays jobs to the cleanest or cheapest time before their deadlines. It knows arrivals `notice` s ahead."""
+    """Delays jobs to the cleanest or cheapest time before their deadlines."""
 
     by: Literal["carbon", "price"] = "carbon"
     max_delay: float | None = None  # seconds; without it, a job that has no deadline is not delayed
-    notice: float = 172_800  # seconds before its arrival from which a job is known; 0 is an online policy
+    notice: float = 0  # seconds before its arrival from which a job is known, for bounds
+    caution: float = 1.0  # scales the toll on delay, which leaves room for jobs to come
     margin: float = 0.0
     effort: int = 10
     depth: int = 500
     whole_pool = watches = True
 
     def prepare(self, view: View) -> None:
-        if not (self.notice >= 0 and (self.max_delay or 0) >= 0):
-            raise InputError("max_delay and notice are seconds, 0 or more")
+        if not ((self.max_delay or 0) >= 0 and 0 <= self.caution < inf):
+            raise InputError("max_delay and caution must be 0 or more")
         self.tariff = view.tariffs[self.by]
         self.mean = lru_cache(50_000)(self.tariff.mean)
         self.forecast = (0, self.tariff.at(0))  # the next change, and the value that is expected then
+        self.toll, self.toll_from_us = 0.0, 0  # what each microsecond of delay adds to the tariff
         self.table = Timetable(
             view,
             self.choices,
@@ -48,19 +52,24 @@ class CarbonShift(Policy):
     def choices(self, opening: Opening) -> Iterator[tuple[float, int]]:
         """The best start is at an end of the opening, or has the job start or end as the tariff changes."""
         first_us, last_us, for_us, watts = opening
-        ends_us = self.tariff.changes(first_us + for_us, last_us + for_us)
-        for at_us in (
-            first_us,
-            last_us,
-            *self.tariff.changes(first_us, last_us),
-            *(t - for_us for t in ends_us),
-        ):
-            yield round(self.mean(at_us, at_us + for_us), 9) * watts * for_us, at_us
+        to_end_at_one = (t - for_us for t in self.tariff.changes(first_us + for_us, last_us + for_us))
+        for at_us in (first_us, last_us, *self.tariff.changes(first_us, last_us), *to_end_at_one):
+            toll = self.toll * (at_us - self.toll_from_us)
+            yield (round(self.mean(at_us, at_us + for_us), 9) + toll) * watts * for_us, at_us
+
+    def change_toll(self, now_us: int) -> bool:
+        """Room that is idle now is lost, while later room may be needed. Small changes are not worth a new plan."""
+        load, urgent = self.table.pressure()
+        day = [self.tariff.at(now_us + DAY_US * hour // 24) for hour in range(24)] if load else [0]
+        toll = self.caution * load * (1 / 3 + 3 * urgent) * (max(day) - min(day)) / DAY_US
+        if changed := abs(toll - self.toll) > 0.3 * self.toll:
+            self.toll, self.toll_from_us = toll, now_us
+        return changed
 
     def schedule(self, view: View) -> None:
         if surprised := self.tariff.at(self.forecast[0]) != self.forecast[1]:
             self.mean.cache_clear()
-        self.table.plan(costs_changed=surprised)
+        self.table.plan(costs_changed=self.change_toll(view.now_us) or surprised)
         self.table.launch(f"it waits for {'cleaner' if self.by == 'carbon' else 'cheaper'} power")
         change_us = self.tariff.next_change(view.now_us) or view.now_us
         self.forecast = (change_us, self.tariff.at(change_us))

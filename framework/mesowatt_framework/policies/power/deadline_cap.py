@@ -13,6 +13,7 @@ class DeadlineCap(Policy):
     """Runs each job as slowly as the deadlines allow, where that saves energy."""
 
     spare: float = 0.25  # once an arrival has waited, it races unless this share of agents is idle
+    notice: float = 0  # seconds before its arrival from which a job is known, for bounds
     margin: float = 0.0
     depth: int = 100
     whole_pool = watches = True
@@ -23,13 +24,12 @@ class DeadlineCap(Policy):
         if not 0 <= self.spare <= 1:
             raise InputError(f"spare must be a share from 0 to 1, not {self.spare:g}")
         self.crowded = False
-        self.table = Timetable(view, margin=self.margin, depth=self.depth)
-        self.open_until_us = max((job.submit_us for job in view.workload_as_read), default=0)
+        self.table = Timetable(view, margin=self.margin, depth=self.depth, notice_us=self.notice * 1e6)
 
     def schedule(self, view: View) -> None:
         self.table.plan()
         self.table.launch()
-        now_us, waiting = view.now_us, list(self.table.waiting())
+        now_us, waiting, open_until_us = view.now_us, self.table.waiting(), self.table.last_arrival_us()
         # The plan is for full speed. If all of it is slowed alike, the waiting jobs are in time down to this speed.
         pace = max(
             (self.speed_for(job, end_us - now_us, now_us) if end_us else 1 for job, end_us in waiting),
@@ -37,10 +37,10 @@ class DeadlineCap(Policy):
         )
         self.crowded |= any(entry.pending and entry.job.submit_us for entry in view.arrived)
         tight = self.crowded and sum(not host.jobs for host in view.pool) < self.spare * len(view.pool)
-        if (view.queue or tight) and now_us < self.open_until_us:
+        if (view.queue or tight) and now_us < open_until_us:
             pace = 1  # the slack may be needed for jobs that are still to come
         left = {host: max(job.remaining_us for job in host.jobs.values()) for host in view.pool if host.jobs}
-        on_for_us = max(self.open_until_us - now_us, *left.values(), 1)
+        on_for_us = max(open_until_us - now_us, *left.values(), 1)
         resting = sum(map(resting_watts, view.pool)) / max(sum(left.values()), 1)
         for host in view.pool:
             if host.spec.watts is not None and not (model := PowerModel(host)).shared:

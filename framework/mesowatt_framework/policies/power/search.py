@@ -12,12 +12,14 @@ from random import Random
 
 from mesowatt_core.units import FOREVER_US
 from mesowatt_framework.policies.power.bookings import Booking, Bookings, Key, Opening, Place, Way
+from mesowatt_framework.policies.power.exhaustive import place_in_time
 
 Choices = Callable[[Opening], Iterable[tuple[float, int]]]
 Score = tuple[float, ...]
 _MOST_MOVED = 6  # in one try
 _STALE = 0.15  # the share of a plan's jobs that are new before it is made afresh
 _SOLVES = 12  # of the relaxation, while its jobs are given places
+_MOST_EXHAUSTED = 12  # the most urgent jobs, of which every order is tried
 _MOST_REPAIRS = 300  # tries in one pass, for deadlines that the plan newly misses
 
 
@@ -117,6 +119,26 @@ class Search:
             ):
                 self._repair_locally(everyone, self._missed)
                 self._move_each(everyone)
+        if 0 < len(self._could_be_in_time()) <= len(self._late()) - self._missed:
+            self._repair_exhaustively(everyone)
+
+    def _repair_exhaustively(self, everyone: Sequence[Booking]) -> None:
+        bookings, before = self._bookings, self._total(everyone)
+        places = {each: each.place for each in everyone}
+        hopeless = set(self._late()) - set(self._could_be_in_time())
+        due = [each for each in everyone if each.place and each.due_us < FOREVER_US and each not in hopeless]
+        urgent = sorted(due, key=_by_latest_start)[:_MOST_EXHAUSTED]
+        for each in everyone:
+            bookings.move(each, None)
+        if place_in_time(bookings, urgent):
+            for each in urgent:
+                each.place = each.place and self._priced(each.place)
+            for each in sorted((each for each in everyone if not each.place), key=_by_due):
+                bookings.move(each, self._best_place(each, by_us=0))
+            self._repair_locally(everyone, self._missed)
+            self._move_each(everyone)
+        if self._total(everyone) >= before:
+            self._restore(places)
 
     def _repair_locally(self, everyone: Sequence[Booking], tolerated: int) -> None:
         for _ in range(min(_MOST_REPAIRS, 10 * len(everyone))):

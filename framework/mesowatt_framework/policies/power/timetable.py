@@ -1,5 +1,6 @@
 """A start and hosts for every waiting job, for policies that plan ahead."""
 
+from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from math import inf
 
@@ -7,6 +8,7 @@ from mesowatt_core.errors import InputError
 from mesowatt_core.jobs import JobSpec
 from mesowatt_core.units import FOREVER_US
 from mesowatt_framework.api.view import View
+from mesowatt_framework.policies.power.arrivals import Arrivals, Pressure
 from mesowatt_framework.policies.power.bookings import Booking, Bookings, Opening, Place
 from mesowatt_framework.policies.power.search import Choices, Search, by_start
 from mesowatt_framework.state.host import RunningJob, is_joint
@@ -26,7 +28,7 @@ class Timetable:
     `choices(opening)` gives pairs of a cost and a start in the opening, `first_us` among them. `patience_us(job)` is
     how long a job may be kept waiting for a lower cost. `margin` is added to estimates, as a share of them. There are
     `effort` tries at a better plan for each new job, and `depth` jobs are planned; the rest start where they fit.
-    Room is kept for a job of the workload from `notice_us` before it arrives.
+    A job is known from `notice_us` before it arrives.
     """
 
     def __init__(
@@ -43,12 +45,14 @@ class Timetable:
         for name, value, least in (("margin", margin, 0), ("effort", effort, 0), ("depth", depth, 1)):
             if not least <= value <= 1e6:
                 raise InputError(f"{name} must be from {least} to 1,000,000, not {value:g}")
+        if not notice_us >= 0:
+            raise InputError(f"notice is seconds, 0 or more, not {notice_us / 1e6:g}")
         self._view, self._patience_us, self._depth = view, patience_us, depth
         self._bookings = Bookings(view, margin)
         self._search = Search(self._bookings, choices, effort)
-        self._notice_us = notice_us
-        to_come = [entry.job for entry in view.queue.by_arrival] if notice_us else []
-        self._to_come = to_come[::-1] if any(patience_us(job) > 0 for job in to_come) else []
+        self._arrivals = Arrivals(view, notice_us)
+        self._to_come: deque[JobSpec] = deque()
+        self._delays = False  # whether any known job may be put off
         self._unplanned: list[Entry] = []
         self._new: list[Booking] = []
         self._pool_version = view.pool.version
@@ -61,6 +65,17 @@ class Timetable:
     def sure_speed(self, job: RunningJob) -> float:
         """The speed that it can count on, whatever neighbours it gets and however a budget falls before it is due."""
         return self._bookings.sure_speed(job)
+
+    def pressure(self) -> Pressure:
+        """How much room the jobs to come will need, going by the latest."""
+        self._learn()
+        return self._arrivals.pressure()
+
+    def last_arrival_us(self) -> int:
+        """A guess at when the last job arrives, from those that are known. A pass comes when it changes."""
+        if (quiet_us := self._arrivals.quiet_us()) and self._view.running:
+            self._view.wake_at(quiet_us)
+        return self._arrivals.last_us()
 
     def waiting(self) -> Iterator[tuple[JobSpec, int | None]]:
         """The jobs that have arrived and not started, each with its planned end if it has one."""
@@ -77,6 +92,7 @@ class Timetable:
             if is_joint(entry.job):  # only a launch can arrange its parts, so it is never delayed
                 while entry.pending and (slots := fill(entry.job, view.pool)):
                     view.launch(entry, slots, why="its parts all fit")
+        self._learn()
         self._list_jobs()
         self._expect_jobs()
         new, self._new = self._new, []
@@ -104,6 +120,12 @@ class Timetable:
                     view.note_waiting(entry, Reason("reservation" if fits else "resources"))
         if next_us < FOREVER_US:
             view.wake_at(next_us)
+
+    def _learn(self) -> None:
+        if news := self._arrivals.news():
+            self._bookings.learn(news)
+            self._delays = self._delays or any(self._patience_us(entry.job) > 0 for entry in news)
+            self._to_come += [entry.job for entry in news if self._delays]
 
     def _start(self, booking: Booking, entry: Entry, place: Place) -> None:
         self._bookings.move(booking, None)
@@ -172,12 +194,8 @@ class Timetable:
 
     def _expect_jobs(self) -> None:
         bookings, to_come, now_us = self._bookings, self._to_come, self._view.now_us
-        while (
-            to_come
-            and to_come[-1].submit_us <= now_us + self._notice_us
-            and len(bookings.expected) < self._depth
-        ):
-            job = to_come.pop()
+        while to_come and len(bookings.expected) < self._depth:
+            job = to_come.popleft()
             if job.submit_us > now_us and not (is_joint(job) or job.after):
                 for _ in range(min(job.count, self._depth)):
                     bookings.expected.append(booking := bookings.new(None, job))
