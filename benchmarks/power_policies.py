@@ -2,7 +2,7 @@
 
     python benchmarks/power_policies.py [SEEDS [POLICY...]]
 
-Each instance is built around a schedule that meets every deadline, so all of them are feasible. Times are whole hours.
+Each instance but a rush is built around a schedule that meets every deadline, so it is feasible. Times are whole hours.
 The bound is a time-indexed linear programme, solved by HiGHS, which knows all arrivals, pools the nodes' CPUs and may
 split a job among starts. The saving is in the jobs' own emissions, from those under `easy`.
 The policy's constants were chosen on seeds from 100 on.
@@ -31,15 +31,19 @@ class Case(NamedTuple):
     slack: int  # the most hours by which a job's window reaches past its known place, on each side
     at_once: bool  # whether all jobs arrive at second 0
     within: int = 0  # if given, they arrive within that many hours, and each has an hour more of slack
+    is_rush: bool = False  # see `rush`
 
 
 CASES = [Case(load, slack, False) for slack in (12, 3) for load in (0.3, 0.6, 0.8)]
 CASES += [Case(load, 12, True) for load in (0.3, 0.6, 0.8)]
 CASES += [Case(load, 12, False, 48) for load in (0.3, 0.6)]
+CASES += [Case(load, 24, False, hours, True) for hours, load in ((24, 0.5), (24, 0.8), (48, 0.3), (48, 0.5))]
 
 
 def instance(case: Case, seed: int, count: int = 200) -> tuple[list[Job], list[float]]:
     """The jobs, and an invented intensity for each hour."""
+    if case.is_rush:
+        return rush(case.load, case.within, seed, count)
     random = Random(f"{tuple(case)[:3]} {seed}")
     sizes = [(random.choice([1, 2, 4, 8]), random.randint(1, 4)) for _ in range(count)]
     span = math.ceil(sum(cpus * hours for cpus, hours in sizes) / (NODES * CPUS * case.load))
@@ -58,9 +62,29 @@ def instance(case: Case, seed: int, count: int = 200) -> tuple[list[Job], list[f
             {"name": f"j{number}", "cpu": cpus, "ram": 1, "watts": cpus * random.randint(10, 25)} | times
         )
     random.shuffle(jobs)
-    phase, hours = random.uniform(0, 24), max(job["deadline"] for job in jobs) // HOUR + 48
+    return jobs, intensity(random, max(job["deadline"] for job in jobs) // HOUR + 48)
+
+
+def rush(load: float, hours: int, seed: int, count: int = 200) -> tuple[list[Job], list[float]]:
+    """Jobs of 1 to 4 CPUs that arrive evenly over those hours, with 2 to 24 h of slack. Not feasible by design."""
+    random, jobs = Random(seed), []
+    longest = max(1, round(load * hours * NODES * CPUS / count - 1))
+    for number in range(count):
+        cpus, length, submit = (
+            random.choice([1, 1, 2, 2, 4]),
+            random.randint(1, longest),
+            random.randrange(hours),
+        )
+        watts, deadline = cpus * random.randint(10, 25), submit + length + random.randint(2, 24)
+        times = {"duration": length * HOUR, "submit": submit * HOUR, "deadline": deadline * HOUR}
+        jobs.append({"name": f"j{number}", "cpu": cpus, "ram": 1, "watts": watts} | times)
+    return jobs, intensity(random, hours + longest + 72)
+
+
+def intensity(random: Random, hours: int) -> list[float]:
+    phase = random.uniform(0, 24)
     day = [300 + 150 * math.sin((hour + phase) * math.tau / 24) for hour in range(hours)]
-    return jobs, [round(value + random.uniform(-40, 40)) for value in day]
+    return [round(value + random.uniform(-40, 40)) for value in day]
 
 
 def least_grams(jobs: list[Job], carbon: list[float], exact: bool = False) -> float:

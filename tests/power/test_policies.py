@@ -154,7 +154,7 @@ def test_the_bound_is_right_on_a_case_worked_by_hand():
     [
         (bound.Case(0.5, 12, False), 80, "carbon-shift:notice=172800"),
         pytest.param(bound.Case(0.6, 12, True), 200, "carbon-shift", marks=pytest.mark.system),
-        pytest.param(bound.Case(0.3, 12, False, 48), 200, "carbon-shift", marks=pytest.mark.system),
+        pytest.param(bound.Case(0.3, 24, False, 48, True), 200, "carbon-shift", marks=pytest.mark.system),
     ],
 )
 def test_it_gets_nine_tenths_of_the_possible_saving(case, count, policy):

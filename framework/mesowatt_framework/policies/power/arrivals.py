@@ -13,10 +13,11 @@ _QUIET = 5  # mean gaps without an arrival, after which no more are expected
 
 
 class Pressure(NamedTuple):
-    """Of the latest arrivals. Both are 0 before a second batch has come, and once arrivals seem to have stopped."""
+    """Of the latest arrivals. All are 0 before a second batch has come, and once arrivals seem to have stopped."""
 
     load: float = 0.0  # their work, as a share of what the CPUs could have done meanwhile; at most 1
     urgent: float = 0.0  # the share of them that could not wait for a job of their mean length to end
+    window_us: float = 0.0  # their mean time from arrival to deadline
 
 
 class Arrivals:
@@ -66,9 +67,9 @@ class Arrivals:
         work = sum(job.cpus * job.units * job.count * estimate_us(job) for job in jobs)
         load = min(1.0, work / cpus / (self._times_us[-1] - self._since_us))
         windows = [(job, job.deadline_us - job.submit_us) for job in jobs if job.deadline_us is not None]
+        window_us = fmean(span for _, span in windows) if windows else 0.0
         if self._notice_us and windows:
-            load *= max(0.0, 1 - self._notice_us / max(1.0, fmean(span for _, span in windows)))
+            load *= max(0.0, 1 - self._notice_us / max(1.0, window_us))
         mean_us = fmean(map(estimate_us, jobs))
-        return Pressure(
-            load, sum(0 <= span - estimate_us(job) < mean_us for job, span in windows) / len(jobs)
-        )
+        urgent = sum(0 <= span - estimate_us(job) < mean_us for job, span in windows)
+        return Pressure(load, urgent / len(jobs), window_us)

@@ -59,9 +59,10 @@ class CarbonShift(Policy):
 
     def change_toll(self, now_us: int) -> bool:
         """Room that is idle now is lost, while later room may be needed. Small changes are not worth a new plan."""
-        load, urgent = self.table.pressure()
+        load, urgent, window_us = self.table.pressure()
         day = [self.tariff.at(now_us + DAY_US * hour // 24) for hour in range(24)] if load else [0]
-        toll = self.caution * load * (1 / 3 + 3 * urgent) * (max(day) - min(day)) / DAY_US
+        busy = load * (DAY_US / max(DAY_US, window_us)) ** 2  # days of slack can outlast a rush
+        toll = self.caution * busy * (1 / 3 + 3 * urgent) * (max(day) - min(day)) / DAY_US
         if changed := abs(toll - self.toll) > 0.3 * self.toll:
             self.toll, self.toll_from_us = toll, now_us
         return changed

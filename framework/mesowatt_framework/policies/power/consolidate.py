@@ -65,7 +65,7 @@ class Consolidate(Policy):
             self.arrivals.popleft()
         for job in self.arrivals:  # the median of three wake times is not fooled by one burst
             asked[min((now_us - job.submit_us) // wake_us, 2)] += job.cpus * job.units * job.count
-        free = sum(host.free.cpus for host in view.pool if host not in idle)
+        free = sum(host.free.cpus for host in view.pool) - sum(host.free.cpus for host in idle)
         checks_us = [now_us + wake_us] if median(asked) else []
         for running in view.running.values():
             job = running.entry.job
