@@ -121,6 +121,10 @@ class View(LaunchView, PowerView):
         self._job_table.keeper.add(gate)
         self._job_table.gated = True
 
+    def note_default_partition(self, name: str) -> None:
+        """From `prepare`: tells `mesowatt why` where the policy keeps jobs that name no partition."""
+        self._job_table.default_partition = name
+
     def note_waiting(self, entry: Entry, reason: Reason | None) -> None:
         """Tell the trace why the entry's jobs wait, until they start or it is told otherwise."""
         if not (reason is None or isinstance(reason, Reason)):

@@ -57,6 +57,7 @@ class JobTable:
         self.keeper: Keeper  # these two are set by the framework
         self.clock: Clock
         self.variation: Callable[[str], float] | None = None  # the factor of a job's run time, by its name
+        self.default_partition = ""  # for the trace: where the policy keeps jobs that name none
         self.gated = self.dependencies is not None  # whether the keeper has anything to do
         self.done: dict[str, float] = {}  # by job that waits again: the share of its work that is safe
         self.arrived: list[Entry] = []  # these two: since the policy's last pass
@@ -121,6 +122,9 @@ class JobTable:
         while to_come and to_come[-1].job.submit_us <= now_us:
             entry = to_come.pop()
             submitted.append(replace(entry.job, phases=()) if entry.job.phases else entry.job)
+            if self.default_partition and not entry.job.partitions:
+                labels = entry.job.labels | {"default_partition": self.default_partition}
+                submitted[-1] = replace(submitted[-1], labels=labels)
             if not (entry.job.parts or entry.job.group):
                 self.queue.admit(entry)
                 due.append(entry)

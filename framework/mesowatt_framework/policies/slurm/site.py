@@ -54,6 +54,8 @@ class Site:
         if self._view is None:
             self._view = view
             self.types = NodeTypes(view.pool)
+            if self._default and len(self.settings.partitions) > 1:
+                view.note_default_partition(self._default[0].name)
             first_us = min((entry.job.submit_us for entry in view.queue.entries), default=0)
             self.origin_us = first_us - self.uptime_us  # of the timers
             self.take_in(entry.job for entry in view.queue.entries)
