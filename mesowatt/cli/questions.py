@@ -43,7 +43,7 @@ def why(
     from mesowatt.analysis.why.waits import totals
     from mesowatt.cli.tables import print_table
 
-    history = read_history(trace_source(run), job)
+    history = read_history(trace_source(run), job, every_job=job is None)
     answer = to_builtins([*totals(history)]) if job is None else explain_job(history, job)
     if as_json:
         print(json.dumps(answer, indent=2))

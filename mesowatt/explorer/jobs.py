@@ -99,7 +99,7 @@ def describe(run: Watched, row: int) -> dict[str, Any]:
     return {
         "job": work.name_of(row),
         **{name: each.texts[work.entries[name][entry]] for name, each in work.texts.items()},
-        **{name: work.entries[name][entry] for name in ("submit", "cpus")},
+        **{name: work.entries[name][entry] for name in ("submit", "ready", "cpus")},
         **{name: jobs[name][row] for name in ("start", "end", "wait")},
         "state": STATES_OF_JOBS[jobs["state"][row]],
         "run_time": round(jobs["end"][row] - jobs["start"][row], 6),

@@ -74,6 +74,7 @@ class _Answers:
         return self._histories[path]
 
     def answer(self, traces: list[str], job: str | None = None, framework: str | None = None) -> Any:
+        from mesowatt.analysis.why.history import read_history
         from mesowatt.analysis.why.job import explain_job
         from mesowatt.analysis.why.waits import totals
 
@@ -82,8 +83,9 @@ class _Answers:
             from mesowatt.analysis.views import open_database
 
             return diff(open_database(Path(traces[0])), open_database(Path(traces[1])))
-        history = self._history(traces[0])
-        return to_builtins([*totals(history)]) if job is None else explain_job(history, job, framework)
+        if job is None:
+            return to_builtins([*totals(read_history(Path(traces[0]), every_job=True))])
+        return explain_job(self._history(traces[0]), job, framework)
 
 
 def _serve() -> None:

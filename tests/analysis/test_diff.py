@@ -27,6 +27,20 @@ def test_equal_decisions_with_other_results_are_not_the_same():
     assert (found["same"], found["first"], found["winners"][0]["response_change_s"]) == (False, None, -93)
 
 
+def test_runs_of_other_workloads_are_said_to_be():
+    found = simulate([job("x"), job("y")], CLUSTER).diff(simulate([job("x", cpu=2), job("z")], CLUSTER))
+    assert found["remarks"] == [
+        "The runs do not have the same jobs: 1 only in A, 1 only in B, 1 with another arrival, size or duration."
+    ]
+
+
+def test_a_job_that_has_not_ended_neither_wins_nor_loses():
+    found = simulate(JOBS, CLUSTER, policy="fcfs", until=50).diff(
+        simulate(JOBS, CLUSTER, policy="fcfs", until=60)
+    )
+    assert (found["same"], found["later"], found["losers"]) == (False, 0, [])
+
+
 def test_a_cap_is_a_decision():
     found = simulate([job("x")], CLUSTER).diff(simulate([job("x")], CLUSTER, capper="fixed:cap=0.5"))
     assert (found["first"]["job"], found["first"]["b"]) == (None, "capped a at 75.0 W")

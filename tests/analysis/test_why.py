@@ -187,6 +187,24 @@ def test_reasons_agree_with_a_restatement_under_limits():
 
 
 @pytest.mark.parametrize(
+    ("agent", "options", "code"),
+    [({"sleep_after": 3, "wake_time": 7}, {}, "boot"), ({}, {"capper": "budget:watts=68"}, "budget")],
+)
+def test_reasons_agree_with_a_restatement_under_boots_and_budgets(agent, options, code):
+    """A job holds its CPUs from its launch. Only a sleeping agent, or the budget, then keeps it from starting."""
+    jobs = [each | {"units": min(each["units"], 3)} for each in random_jobs(Random(3))]
+    run = simulate(jobs, {"agents": [SIX | agent]}, policy="fcfs", **options)
+    rows = run.query(
+        "FROM jobs JOIN (SELECT job, min(launched) AS launched FROM tasks GROUP BY job) USING (job)"
+    )
+    expected = restated([row | {"start": row["launched"]} for row in rows], 6, lambda job, now: "priority")
+    late = [row for row in rows if row["start"] > row["launched"]]
+    for row in late:
+        expected.setdefault(row["job"], []).append((code, row["launched"], row["start"]))
+    assert (len(rows), len(late) > 3, reasons_by_job(run)) == (40, True, expected)
+
+
+@pytest.mark.parametrize(
     ("agent", "options", "codes"),
     [
         ({"sleep_after": 3, "wake_time": 7}, {"policy": "easy"}, {"boot"}),

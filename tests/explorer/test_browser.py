@@ -247,3 +247,25 @@ def test_a_live_run_is_followed_to_its_end(page, tmp_path):
                 page.open("about:blank")
         finally:
             (tmp_path / "go").touch()
+
+
+@pytest.mark.parametrize(
+    ("zone", "submitted", "began"),
+    [
+        (None, "28 Oct 2001 00:30:00", "28 Oct 2001 02:30:00"),
+        ("Europe/Berlin", "28 Oct 2001 02:30:00", "28 Oct 2001 03:30:00"),  # its clocks went back in between
+        ("UTC-03:30", "27 Oct 2001 21:00:00", "27 Oct 2001 23:00:00"),
+    ],
+)
+def test_dates_are_in_the_zone_of_the_run(page, tmp_path, zone, submitted, began):
+    row = "{} 0 0 7200 1 -1 -1 1 7200 -1 1 1 1 -1 -1 -1 -1 -1\n"
+    (tmp_path / "log.swf").write_text("; UnixStartTime: 1004229000\n" + row.format(1) + row.format(2))
+    cluster = {"agents": [{"name": "a", "cpus": 1, "mem": 100}]}
+    simulate(tmp_path / "log.swf", cluster, policy="fcfs", timezone=zone, out=tmp_path / "run")
+    with viewing(tmp_path / "run") as client:
+        page.open(f"{client.url}#run=run&job=2&framework=main")
+        page.until(lambda: page.texts(".stretches"))
+        shown = dict(page.rows("aside dl div"))
+        assert (shown["Submitted"], shown["Started"]) == (submitted, began)
+        assert f" {zone or 'UTC'}" in page.evaluate("document.body.innerText")
+        page.open("about:blank")

@@ -149,6 +149,11 @@ def test_the_command_answers_as_why_and_diff_do(stopped, mesowatt):
         assert "the port is in use" in taken.stderr
 
 
+def test_it_stays_on_loopback_unless_told_otherwise(mesowatt):
+    refused = mesowatt("view", STORED, "--listen", "0.0.0.0:0", status=2)
+    assert (refused.stdout, "ssh -L" in refused.stderr) == ("", True)
+
+
 @pytest.mark.system
 def test_prometheus_scrapes_it(stopped, tmp_path, needs):
     needs("prometheus", "promtool")

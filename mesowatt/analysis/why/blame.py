@@ -66,7 +66,8 @@ class _Holders:
         def crowding(name: str) -> float:
             return float(held[name].sum() / (end - start) + self._asked[name]) / self._capacity[name]
 
-        return self._most(rows, held[max(held, key=crowding)]) if held else []
+        scarcest = max((name for name in held if held[name].any()), key=crowding, default=None)
+        return self._most(rows, held[scarcest]) if scarcest else []
 
     def of_limit(self, limit: events.LimitSet, start: float, end: float) -> list[str]:
         history, mine = self._history, self._life.entry

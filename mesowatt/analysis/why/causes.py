@@ -12,9 +12,14 @@ Entries that ask for the same share one derived history, so the cost does not gr
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from heapq import heappop, heappush
+from functools import partial
+from heapq import heappop, heappush, merge
+from itertools import takewhile
 from math import inf
-from typing import Any
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from mesowatt.analysis.tail import Launch
 from mesowatt.analysis.why.entries import Entries, Entry, Request
@@ -29,13 +34,25 @@ _FITTED_AMONG_RIVALS = Cause(
 )
 _AWAY = Cause("policy", "its framework was away")
 _MOST_HEADS = 8
+_BEARING_ON_ROOM = (
+    events.AgentRegistered, events.AgentDisconnected, events.AgentUnreachable, events.AgentReturned,
+    events.AgentSetAside, events.InstanceEnded, events.FrameworkDisconnected, events.FrameworkReturned,
+)  # fmt: skip
+
+
+class _Call(NamedTuple):
+    """Stands in for a line."""
+
+    t: float
+    method: Callable[..., None]
+    arguments: tuple[Any, ...]
 
 
 class Causes(Entries):
     """Feed it a trace's lines, in as many portions as you like."""
 
-    def __init__(self, only: str | None = None) -> None:
-        """`only` names a job, and spares the work of all other entries."""
+    def __init__(self, every_job: bool = True) -> None:
+        """Without `every_job`, which is most of the work, call `derive` for each entry that is asked about."""
         super().__init__(Room())
         self.tasks = tasks = Tasks()
         self.started = events.RunStarted(0, 0, "", "", 0)
@@ -47,8 +64,8 @@ class Causes(Entries):
         self.held: dict[tuple[str, str, int], Steps] = defaultdict(Steps)  # by the master, by attempt
         # The attempts on an agent that had to boot or wake, and such groups with the time of their launch.
         self.booted: set[tuple[str, str, int] | tuple[Request, float]] = set()
-        names = [only, *(only[at + 1 :] for at, letter in enumerate(only) if letter == "/")] if only else []
-        self._only = {*names, *(name.rpartition("-")[0] for name in names)}
+        self._every_job = every_job
+        self._noted: list[Any] = []  # for `derive`: all that bears on a cause, but for tasks
         self._t = 0.0
         self._hosts: list[str] = []
         self._stirred: dict[Request, None] = {}
@@ -97,7 +114,48 @@ class Causes(Entries):
             events.PowersChanged: _each(self._on_power, wide.powers_in, self._hosts),
             events.AttemptEnded: self._on_requeued,
             events.JobEnded: self._on_ended,
+            _Call: lambda call: call.method(self, *call.arguments),
         }
+        for kind in () if every_job else _BEARING_ON_ROOM:
+            self._handlers[kind] = partial(self._note, self._handlers[kind])
+
+    def _note(self, handler: Callable[[Any], object], line: Any) -> None:
+        self._noted.append(line)
+        handler(line)
+
+    def derive(self, entry: Entry, until: float) -> None:
+        """Finds one entry's derived causes, by going again through the time of its wait alone."""
+        if self._every_job or entry.request.members or until <= entry.known_at:
+            return
+        again, rows, since, own = Causes(), self.tasks.rows, entry.known_at, entry.request
+        again.frameworks = self.frameworks
+        needs = {need: again.room.new_need(need.unit, need.reserves_watts) for need in own.units}
+        request = Request(
+            own.framework, own.partitions, [(name, needs[need], n) for name, need, n in own.parts]
+        )
+        request.entries = 1
+        held = np.flatnonzero((rows["launched"] < until) & ~(rows["released"] <= since))
+        freed = held[rows["released"][held] < until]
+        freed = freed[np.argsort(rows["released"][freed], kind="stable")]
+        launches = (
+            _Call(max(since, float(rows["launched"][row])), Causes._take, (row, self))
+            for row in map(int, held)
+        )
+        ends = (_Call(float(rows["released"][row]), Causes._free, (row,)) for row in map(int, freed))
+        noted = takewhile(lambda line: line.t < until, self._noted)
+        first, last = _Call(since, Causes._stir, (request,)), _Call(until, Causes._stir, (request,))
+        again.feed(merge(noted, [first, last], launches, ends, key=attrgetter("t")))
+        own.steps = request.steps
+
+    def _stir(self, request: Request) -> None:
+        self._stirred[request] = None
+
+    def _take(self, row: int, source: "Causes") -> None:
+        rows = source.tasks.rows
+        self.room.take(row, self._hosts[rows["host"][row]], source.room.amounts[rows["amounts"][row]])
+
+    def _free(self, row: int) -> None:
+        self.room.release(row)
 
     def feed(self, lines: Iterable[Any]) -> None:
         handlers = self._handlers
@@ -171,7 +229,7 @@ class Causes(Entries):
                 self._set_wanted(request, False)
             request.ask_for([part for member in request.members if member.waiting for part in member.parts])
             self._stirred[request] = None
-        if not self._only or entry.name in self._only:
+        if self._every_job or request.members:
             request.entries += -1 if was_waiting else 1
             self._stirred[request] = None
         if was_waiting and entry.given:
@@ -181,6 +239,8 @@ class Causes(Entries):
     def _set_head(self, entry: Entry, behind: str) -> None:
         heads = self._heads[entry.request.framework]
         if heads.get(entry, "") != behind:
+            if not self._every_job:
+                self._noted.append(_Call(self._t, Causes._set_head, (entry, behind)))
             heads[entry] = behind
             if not behind:
                 del heads[entry]

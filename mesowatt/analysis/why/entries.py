@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from mesowatt.analysis.why.room import Need, Part, Room
 from mesowatt.analysis.why.steps import Steps
 from mesowatt_core import events
@@ -89,6 +91,8 @@ class Entries:
 
     def add(self, line: events.JobsSubmitted) -> Entry:
         framework = self.frameworks[line.framework]
+        if not line.partitions and (default := line.labels.get("default_partition")):
+            line = replace(line, partitions=(default,))
         gpus = line.part_gpus or [line.gpus] * len(line.part_units)
         sizes = [*zip(line.part_units, line.part_cpus, line.part_mem, gpus, strict=True)]
         name, reserves = line.name if line.group else "", framework.watts_as_resource

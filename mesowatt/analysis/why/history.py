@@ -52,12 +52,12 @@ class Life(NamedTuple):
 
 
 class History(Causes):
-    def __init__(self, source: Path, only: str | None = None) -> None:
-        """With `only`, a job's name, no other job may be asked about, and reading stops once that one is over."""
+    def __init__(self, source: Path, only: str | None = None, every_job: bool = False) -> None:
+        """With `only`, a job's name, reading stops once that one is over. Sums over a run need `every_job`."""
         if source.is_dir():
             raise InputError(f"{source}: Elektron's logs record no resources, so cannot say why a job waited")
         Trace(source)
-        super().__init__(only)
+        super().__init__(every_job)
         self.source = source
         self.now = 0.0
         self.whole = False  # it has been read to its end
@@ -170,9 +170,11 @@ class History(Causes):
         return Life(entry, number, job, state, reason, start, until, wait, attempts)
 
 
-def read_history(source: Path, only: str | None = None, until: float = inf) -> History:
+def read_history(
+    source: Path, only: str | None = None, until: float = inf, every_job: bool = False
+) -> History:
     """For a caller that will not follow the trace."""
-    with closing(History(source, only)) as history:
+    with closing(History(source, only, every_job)) as history:
         return history.read(until)
 
 

@@ -1,6 +1,7 @@
 """All that a trace says of one job: why it waited, where it ran, beside what, and what slowed it."""
 
 from collections import defaultdict
+from difflib import get_close_matches
 from itertools import islice
 from typing import Any
 
@@ -11,7 +12,7 @@ from mesowatt.analysis.why.blame import MOST_NAMED, blockers
 from mesowatt.analysis.why.history import Attempt, History, Life
 from mesowatt.analysis.why.slowing import slowing
 from mesowatt.analysis.why.waits import stretches
-from mesowatt_core.errors import InputError, suggestion
+from mesowatt_core.errors import InputError
 
 _MOST_BESIDE = 32
 _MOST_SUGGESTED = 20_000
@@ -44,6 +45,7 @@ def explain_job(history: History, job: str, framework: str | None = None) -> dic
 
 def reasons_of(history: History, life: Life) -> list[dict[str, Any]]:
     """Each stretch of a job's wait, with the jobs to blame."""
+    history.derive(life.entry, life.until)
     found = stretches(life, history)
     return [
         {"code": cause.code, "start": start, "end": end, "blockers": blamed, "detail": cause.detail}
@@ -63,7 +65,9 @@ def _find(history: History, job: str, framework: str | None) -> Life:
             jobs = " to ".join(dict.fromkeys((entry.job(1), entry.job(entry.count))))
             raise InputError(f"{history.source}: no job {job!r} was submitted; that entry has {jobs}")
     names = [entry.job(entry.numbered) for entry in islice(history.by_index, _MOST_SUGGESTED)]
-    raise InputError(f"{history.source}: no job {job!r} was submitted; {suggestion(job, names)}")
+    near = get_close_matches(job[:100], names, 1)
+    hint = f"did you mean {near[0]!r}?" if near else f"its jobs include {', '.join(names[:3]) or 'none'}"
+    raise InputError(f"{history.source}: no job {job!r} was submitted; {hint}")
 
 
 def _attempt(history: History, rows: Column, attempt: Attempt) -> dict[str, Any]:

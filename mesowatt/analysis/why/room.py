@@ -57,7 +57,7 @@ class Room:
         self._likes: dict[str, tuple[Host, Host]] = {}
         self._states: Counter[tuple[tuple[Host, Host], Resources]] = Counter()  # how many agents are in each
         self._changed: dict[_Agent, None] = {}
-        self._held: dict[str, tuple[_Agent, Resources]] = {}  # by task
+        self._held: dict[Hashable, tuple[_Agent, Resources]] = {}  # by task
         self._amounts: dict[Hashable, int] = {}
         self._needs: dict[Hashable, Need] = {}
         self._by_slot: list[Need] = []
@@ -89,12 +89,15 @@ class Room:
             gpus = tuple(map(milli, line.gpu_shares))
             place = self._amounts[key] = len(self.amounts)
             self.amounts.append(Resources(milli(line.cpus), milli(line.mem), milli(line.watts), gpus, other))
-        agent, held = self._agents[line.host], self.amounts[place]
-        agent.unheld -= held
-        self._held[line.task], self._changed[agent] = (agent, held), None
+        self.take(line.task, line.host, self.amounts[place])
         return place
 
-    def release(self, task: str) -> None:
+    def take(self, task: Hashable, host: str, held: Resources) -> None:
+        agent = self._agents[host]
+        agent.unheld -= held
+        self._held[task], self._changed[agent] = (agent, held), None
+
+    def release(self, task: Hashable) -> None:
         if found := self._held.pop(task, None):
             found[0].unheld += found[1]
             self._changed[found[0]] = None
@@ -115,10 +118,13 @@ class Room:
                 partitions=line.partitions, one_unit_per_host=line.one_unit_per_host, host=line.pin,
                 class_to_watts=by_class,
             )  # fmt: skip
-            need = self._needs[key] = Need(unit, reserves_watts, len(self._by_slot))
-            self._by_slot.append(need)
-            self._wanted.grow(len(self._by_slot))
+            need = self._needs[key] = self.new_need(unit, reserves_watts)
         return need
+
+    def new_need(self, unit: JobSpec, reserves_watts: bool) -> Need:
+        self._by_slot.append(Need(unit, reserves_watts, len(self._by_slot)))
+        self._wanted.grow(len(self._by_slot))
+        return self._by_slot[-1]
 
     def want(self, need: Need) -> None:
         """Call it after `settle`."""

@@ -39,7 +39,7 @@ def history_of(database: Database) -> History:
     from mesowatt.analysis.why.history import read_history  # it brings the framework, unlike other views
 
     if database not in _histories:
-        _histories[database] = read_history(database.source, until=database.pieces.last_t)
+        _histories[database] = read_history(database.source, until=database.pieces.last_t, every_job=True)
     return _histories[database]
 
 

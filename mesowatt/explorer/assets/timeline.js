@@ -219,7 +219,7 @@ export class Timeline extends Panel {
     const [pen, chosen, { shapes, jobs }] = [this.#pen(this.overlay), this.side.chosen, this.data];
     this.#clip(pen);
     if (chosen?.wait > 0) {
-      const [left, right] = [this.x(chosen.submit), this.x(chosen.start ?? this.side.facts.tasks_until)];
+      const [left, right] = [this.x(chosen.ready), this.x(chosen.start ?? this.side.facts.tasks_until)];
       pen.fillStyle = `${colour("ink")}14`;
       pen.fillRect(left, 0, right - left, this.height);
       pen.fillStyle = colour("ink");
