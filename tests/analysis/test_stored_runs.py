@@ -32,6 +32,16 @@ def test_a_run_of_format_2_gives_tasks():
     assert run.summary["cpu_seconds"] == 40 * 10 + 3 * 4 + 6
 
 
+def test_a_run_of_format_3_gives_owners_dependencies_and_lost_work():
+    """`high` pre-empts `low` at 30 s, which keeps 20 s of 100. `child` is ready at 45 s, and follows `low`."""
+    run = Run(DATA / "run-v3")
+    run.check()
+    jobs = {job["job"]: (job["user"], job["wait"], job["end"]) for job in run.table("jobs")}
+    assert jobs == {"low": ("ann", 10, 120), "high": ("bob", 0, 40), "child": ("bob", 75, 140)}
+    assert run.summary["energy_j"] == 140 * 50 + 110 * 100 + 10 * (60 + 20 + 80)
+    assert [run.summary[key] for key in ("preemptions", "lost_cpu_seconds", "deadlines_missed")] == [1, 20, 1]
+
+
 @pytest.mark.parametrize("read", [lambda run: run.summary, lambda run: run.table("tasks"), Run.check])
 def test_a_wide_line_with_agents_that_are_not_there_is_refused(read, tmp_path):
     trace = (DATA / "run-v2/trace.jsonl").read_text()

@@ -218,7 +218,7 @@ def test_reasons_cover_every_wait(agent, options, codes):
     assert codes <= {row["code"] for row in run.table("wait_totals")}
 
 
-@pytest.mark.parametrize("name", ["run-v1", "run-v1-crash", "run-v2"])
+@pytest.mark.parametrize("name", ["run-v1", "run-v1-crash", "run-v2", "run-v3"])
 def test_stored_runs_are_explained(name):
     assert_reasons_cover_the_waits(Run(DATA / name))
 

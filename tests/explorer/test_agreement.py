@@ -99,7 +99,7 @@ def test_a_faulty_run_agrees_while_it_grows_and_at_its_end(kind, seed, tmp_path,
     assert_figures(run, sql.summary)
 
 
-@pytest.mark.parametrize("name", ["run-v1-crash", "run-v2"])
+@pytest.mark.parametrize("name", ["run-v1-crash", "run-v2", "run-v3"])
 def test_older_formats_agree(name):
     folder = ROOT / "tests/data" / name
     assert_agrees(run := read_through(folder), sql := Run(folder))

@@ -112,7 +112,7 @@ def test_data_from_python_and_not_the_file_that_it_came_from(again):
     assert mesowatt.Run("again").summary["makespan_s"] == 30
 
 
-@pytest.mark.parametrize("name", ["run-v1", "run-v1-crash", "run-v2"])
+@pytest.mark.parametrize("name", ["run-v1", "run-v1-crash", "run-v2", "run-v3"])
 def test_earlier_formats(again, name):
     said = again(DATA / name)
     assert mesowatt.Run("again").summary["makespan_s"] == mesowatt.Run(DATA / name).summary["makespan_s"]
