@@ -308,7 +308,7 @@ def test_a_parent_hurries_once_its_child_has_arrived(shifted):
 @pytest.mark.parametrize(("name", "runs"), [("carbon-shift", 6), ("consolidate", 12), ("deadline-cap", 10)])
 def test_its_study_runs(tmp_path, name, runs):
     study = Path(__file__).parents[2] / "examples" / name / "study.toml"
-    compare(study, tmp_path / "out", seeds=1, workers=1, figures=False)
+    compare(study, tmp_path / "out", seeds=1, workers=1)
     assert len(list((tmp_path / "out").rglob("summary.json"))) == runs
 
 

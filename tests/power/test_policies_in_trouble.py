@@ -49,7 +49,10 @@ def test_every_job_ends_and_budgets_hold(seed):
 def test_beside_another_framework(tmp_path, policy):
     (tmp_path / "own.json").write_text(json.dumps([job("x", duration=20, deadline=80), job("z", submit=200)]))
     (tmp_path / "other.json").write_text(json.dumps([job("y", duration=300)]))
-    parts = [("other", "first-fit"), ("own", policy)]
+    parts = [
+        ("other", "first-fit"),
+        ("own", policy + ":notice=200" * (policy == "deadline-cap")),
+    ]  # so it knows that the run goes on
     (tmp_path / "both.toml").write_text(
         "".join(f'[[frameworks]]\nname = "{n}"\nworkload = "{n}.json"\npolicy = "{p}"\n' for n, p in parts)
     )
