@@ -20,7 +20,7 @@ NOBODY = 65534
 NODE = {"name": "node", "cpus": 2, "mem": 1024}
 # Python's own library may lie where only root can read it, so all is imported first.
 AS_NOBODY = f"""
-import os, sys, encodings.idna, encodings.latin_1, encodings.utf_8_sig, concurrent.futures.thread, structlog
+import os, sys, encodings.idna, encodings.latin_1, encodings.utf_8_sig, concurrent.futures.thread, structlog, zoneinfo
 import mesowatt.cli.components, mesowatt.cli.status, mesowatt.cli.status_view, mesowatt.cli.tables
 import mesowatt.launch.standalone, mesowatt.launch.framework, mesowatt.launch.master, mesowatt_protos.status
 import mesowatt.formats.recognise, mesowatt.formats.native_workload
