@@ -54,6 +54,34 @@ def test_one_job_takes_its_cleanest_time(shifted, more, spec, start):
     assert starts(shifted([job("x", **more)], spec=spec)) == {"x": start}
 
 
+@pytest.mark.parametrize(
+    ("key", "draws", "start"),
+    [
+        ("watts", [90, 1], 200),
+        ("watts", [1, 90], 100),
+        ("cpu_use", [0, 1], 100),
+        ("watts", [1] * 8 + [90] * 8, 100),
+    ],
+)
+def test_the_hungry_phase_gets_the_cleanest_time(shifted, key, draws, start):
+    phases = [{"duration": 200 / len(draws), key: each} for each in draws]
+    jobs = [{"name": "x", "cpu": 1, "ram": 1, "deadline": 500, "phases": phases}]
+    assert starts(shifted(jobs)) == {"x": start}
+
+
+@pytest.mark.parametrize(
+    ("pue", "start"),
+    [
+        ("0,1.5\n900,1.5", 200),
+        ("0,1\n200,2.5\n300,1\n900,1", 300),  # 250 g against 200 g
+        ("0,1\n200,4\n250,1\n900,1", 250),  # half at 100 g and half at 200 g
+    ],
+)
+def test_a_pue_weighs_the_tariff(shifted, tmp_path, pue, start):
+    pue = series(tmp_path, f"time,pue\n{pue}\n", "pue.csv")
+    assert starts(shifted([job("x", deadline=500)], pue=pue)) == {"x": start}
+
+
 def test_price_is_an_option_and_a_constant_delays_nothing(shifted, tmp_path):
     price = series(tmp_path, "time,price per kWh\n0,0.3\n100,-0.1\n200,0.2\n900,0.2\n", "price.csv")
     jobs = [job("x", deadline=500)]
@@ -189,6 +217,13 @@ def test_steady_arrivals_find_a_host_awake_and_so_does_one_with_a_spare():
     ]
     assert waits == [10, 10, 0, 0, 0, 0]
     assert starts(simulated(jobs[:1], agents, policy="consolidate:spare=1")) == {"j0": 100}
+
+
+@pytest.mark.parametrize(("queue", "agent"), [("easy", "a"), ("easy+worst-fit", "b"), ("easy+best-fit", "a")])
+def test_consolidate_takes_a_queue_with_its_own_placement(queue, agent):
+    agents = [sleeper("a", cpus=2), sleeper("b", cpus=8)]
+    trace = simulated([job("x", cpu=1)], agents, policy=f"consolidate:queue={queue}")
+    assert spans(trace)["x"][0] == agent
 
 
 # deadline-cap

@@ -14,7 +14,14 @@ from mesowatt_framework.policies.batch.timeline import (
     estimated_work_left_us,
 )
 from mesowatt_framework.policies.power.capacity import Capacity, possible_starts, tightest_plan
-from mesowatt_framework.policies.power.model import budget_shares, sure_speed, unit_watts
+from mesowatt_framework.policies.power.model import (
+    STEADY,
+    Profile,
+    budget_shares,
+    profile_of,
+    sure_speed,
+    unit_watts,
+)
 from mesowatt_framework.state.host import Host, Plan, RunningJob
 from mesowatt_framework.state.joint import shape_of
 from mesowatt_framework.state.queue import Entry, estimate_us
@@ -24,12 +31,13 @@ _LIVE_MARGIN_US = 2 * SECOND_US  # and this much more
 
 
 class Opening(NamedTuple):
-    """A job may start from `first_us` to `last_us`, and would then draw `watts` above idle for `for_us`."""
+    """A job may start from `first_us` to `last_us`, and would then draw up to `watts` above idle for `for_us`."""
 
     first_us: int
     last_us: int
     for_us: int
     watts: int
+    phases: Profile = STEADY
 
 
 class Way(NamedTuple):
@@ -38,6 +46,10 @@ class Way(NamedTuple):
     for_us: int
     watts: int
     hosts: list[Host]
+    phases: Profile = STEADY
+
+    def opening(self, first_us: int, last_us: int) -> Opening:
+        return Opening(first_us, last_us, self.for_us, self.watts, self.phases)
 
 
 class Place(NamedTuple):
@@ -117,10 +129,10 @@ class Bookings:
                 if alike not in ways:
                     ways[alike] = self._way_on(job, host, shares.get(host, 1.0))
                 kinds.setdefault(ways[alike], []).append(host)
-        found, so_far = list[Way](), list[Host]()
+        found, so_far, phases = list[Way](), list[Host](), profile_of(job)
         for (for_us, watts), hosts in sorted(kinds.items()):
             so_far = so_far + hosts if job.units > 1 else hosts
-            found.append(Way(for_us, watts, so_far))
+            found.append(Way(for_us, watts, so_far, phases))
         return Booking(entry, job, found, due_us, self._levels.get(job.name, 0))
 
     def _way_on(self, job: JobSpec, host: Host, budget_share: float) -> tuple[int, int]:

@@ -1,5 +1,6 @@
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import pairwise
 from math import inf
 from typing import Literal
 
@@ -31,7 +32,10 @@ class CarbonShift(Policy):
         if not ((self.max_delay or 0) >= 0 and 0 <= self.caution < inf):
             raise InputError("max_delay and caution must be 0 or more")
         self.tariff = view.tariffs[self.by]
-        self.mean = lru_cache(50_000)(self.tariff.mean)
+        pue = view.tariffs.get("pue")
+        self.pue = pue if pue and pue.changes() else None  # a constant favours no time
+        self.end_us = min(self.tariff.end_us or inf, (pue and pue.end_us) or inf)
+        self.mean = lru_cache(50_000)(self.mean_tariff)
         self.forecast = (0, self.tariff.at(0))  # the next change, and the value that is expected then
         self.toll, self.toll_from_us = 0.0, 0  # what each microsecond of delay adds to the tariff
         self.table = Timetable(
@@ -46,21 +50,36 @@ class CarbonShift(Policy):
 
     def patience_us(self, job: JobSpec) -> float:
         seconds = self.max_delay if self.max_delay is not None else 0 if job.deadline_us is None else inf
-        known_us = (self.tariff.end_us or inf) - job.submit_us - (job.estimate_us or job.duration_us or 0)
+        known_us = self.end_us - job.submit_us - (job.estimate_us or job.duration_us or 0)
         return min(seconds * 1e6, known_us)  # no job is put off past the end of the series
 
     def choices(self, opening: Opening) -> Iterator[tuple[float, int]]:
-        """The best start is at an end of the opening, or has the job start or end as the tariff changes."""
-        first_us, last_us, for_us, watts = opening
-        to_end_at_one = (t - for_us for t in self.tariff.changes(first_us + for_us, last_us + for_us))
-        for at_us in (first_us, last_us, *self.tariff.changes(first_us, last_us), *to_end_at_one):
-            toll = self.toll * (at_us - self.toll_from_us)
-            yield (round(self.mean(at_us, at_us + for_us), 9) + toll) * watts * for_us, at_us
+        """The best start is at an end of the opening, or has a phase start or end as the tariff or PUE changes."""
+        first_us, last_us, for_us, watts, profile = opening
+        phases = [(round(since * for_us), round(until * for_us), share) for since, until, share in profile]
+        starts_us = [first_us, last_us]
+        for series in (self.tariff, self.pue) if self.pue else (self.tariff,):
+            for edge_us in (0, *(until for _, until, _ in phases)):
+                starts_us += [t - edge_us for t in series.changes(first_us + edge_us, last_us + edge_us)]
+        for at_us in starts_us:
+            cost, toll = 0.0, self.toll * (at_us - self.toll_from_us)
+            for since, until, share in phases:
+                cost += (self.mean(at_us + since, at_us + until) + toll) * share * watts * (until - since)
+            yield cost, at_us
+
+    def mean_tariff(self, start_us: int, end_us: int) -> float:
+        """For what the hosts draw, so with the PUE. It is rounded, so that equal times tie."""
+        if not self.pue or start_us == end_us:
+            return round(self.tariff.mean(start_us, end_us), 9)
+        spans = pairwise((start_us, *self.pue.changes(start_us, end_us), end_us))
+        total = sum(self.pue.at(a) * self.tariff.mean(a, b) * (b - a) for a, b in spans)
+        return round(total / (end_us - start_us), 9)
 
     def change_toll(self, now_us: int) -> bool:
         """Room that is idle now is lost, while later room may be needed. Small changes are not worth a new plan."""
         load, urgent, window_us = self.table.pressure()
-        day = [self.tariff.at(now_us + DAY_US * hour // 24) for hour in range(24)] if load else [0]
+        hours_us = [now_us + DAY_US * hour // 24 for hour in range(24 if load else 1)]
+        day = [self.tariff.at(t) * (self.pue.at(t) if self.pue else 1) for t in hours_us]
         busy = load * (DAY_US / max(DAY_US, window_us)) ** 2  # days of slack can outlast a rush
         toll = self.caution * busy * (1 / 3 + 3 * urgent) * (max(day) - min(day)) / DAY_US
         if changed := abs(toll - self.toll) > 0.3 * self.toll:

@@ -38,7 +38,8 @@ class Consolidate(Policy):
         if len(view.pool) and not any(PowerModel(host).can_sleep for host in view.pool):
             raise InputError("no agent can sleep: give the cluster's agents watts, sleep_watts and wake_time")
         name, _, options = self.queue.partition(":")
-        self.part = view.subview(lambda host: True, f"{name}+awake-first:{options}")
+        name = name if "+" in name else f"{name}+awake-first"
+        self.part = view.subview(lambda host: True, f"{name}:{options}")
         self.arrivals: deque[JobSpec] = deque()
 
     def schedule(self, view: View) -> None:

@@ -8,6 +8,11 @@ from mesowatt_core.resources import Resources
 from mesowatt_framework.api.view import View
 from mesowatt_framework.state.host import Host, RunningJob
 
+# For each phase: from and until, as shares of the run time, and its draw, as a share of the peak.
+Profile = tuple[tuple[float, float, float], ...]
+STEADY: Profile = ((0.0, 1.0, 1.0),)
+_MOST_PHASES = 8  # that a plan tells apart
+
 
 class PowerModel:
     """One host with the tasks that this framework has there now. A job with phases counts at its peak."""
@@ -78,6 +83,24 @@ def unit_watts(job: JobSpec, host: Host) -> int:
         return stated or 0
     cpus = min(job.cpus, host.spec.cpus)
     return power.demand_of(host.spec, Resources(cpus, gpus=(job.gpu_share,) * job.gpus))
+
+
+def profile_of(job: JobSpec) -> Profile:
+    """Its phases, with neighbours joined if there are many."""
+    if not (total_us := sum(phase.duration_us for phase in job.phases)):
+        return STEADY
+    peak = max(phase.watts or 0 for phase in job.phases) or 1
+    size, profile, since = ceil(len(job.phases) / _MOST_PHASES), [], 0.0
+    for first in range(0, len(job.phases), size):
+        length = used = 0.0
+        for phase in job.phases[first : first + size]:
+            use = 1.0 if phase.cpu_use is None else phase.cpu_use
+            length += phase.duration_us / total_us
+            used += phase.duration_us / total_us * (use if phase.watts is None else phase.watts / peak)
+        if length:
+            profile.append((since, since + length, used / length))
+        since += length
+    return tuple(profile)
 
 
 def budget_shares(view: View, until_us: int) -> dict[Host, float]:

@@ -69,7 +69,7 @@ class Search:
                 if nth and first_us > latest_us:
                     break
                 earliest_us = min(earliest_us, first_us)
-                opening = Opening(first_us, max(first_us, min(last_us, latest_us)), way.for_us, way.watts)
+                opening = way.opening(first_us, max(first_us, min(last_us, latest_us)))
                 cost, start_us = min(self._choices(opening))
                 found.append((_score(booking, ready_us, start_us, way, cost), number, start_us, cost))
         for _, number, start_us, cost in sorted(found):
@@ -82,7 +82,7 @@ class Search:
         return int(min(latest_us, ready_us + booking.patience_us))
 
     def _priced(self, place: Place) -> Place:
-        opening = Opening(place.start_us, place.start_us, place.way.for_us, place.way.watts)
+        opening = place.way.opening(place.start_us, place.start_us)
         return place._replace(cost=min(self._choices(opening))[0])
 
     # Several
@@ -157,7 +157,7 @@ class Search:
                 way, first_us = each.place.way, max(self._view.now_us, each.ready_us)
                 last_us = self._latest_us(each, way, each.ready_us)
                 if last_us >= first_us:
-                    choices = list(self._choices(Opening(first_us, last_us, way.for_us, way.watts)))
+                    choices = list(self._choices(way.opening(first_us, last_us)))
                     demands[each] = Demand(_cpus(each), way.for_us, choices)
         if all(each.place and each.place.cost <= min(demand.choices)[0] for each, demand in demands.items()):
             return  # none is in another's way
@@ -204,7 +204,7 @@ class Search:
         last_us = max(first_us, min(chosen.due_us - for_us, chosen.place.start_us + 100 * for_us))
         start_us = random.uniform(first_us, last_us)
         if random.random() < 0.5 and chosen.patience_us > 0:  # its best time, if it were alone
-            start_us = min(self._choices(Opening(first_us, last_us, for_us, chosen.place.way.watts)))[1]
+            start_us = min(self._choices(chosen.place.way.opening(first_us, last_us)))[1]
         host = random.choice(chosen.place.way.hosts) if chosen.job.units == 1 else None
         near = [
             each
