@@ -240,6 +240,11 @@ def check_options(options: Options) -> None:
             raise InputError(f"--{name.replace('_', '-')} must be {rule}, not {value}")
     if options.variation > _MOST_VARIATION:
         raise InputError(f"--variation is a share of at most {_MOST_VARIATION}, so give 0.1 for 10%")
+    if options.exact_estimates and options.variation:
+        raise InputError(
+            "--exact-estimates cannot go with --variation, which changes each run time after it is planned. "
+            "Drop one; to plan with the durations before variation, leave the estimates out of the workload"
+        )
     check_level(options.log_level)
     if options.trace not in ("plain", "zstd", "none"):
         raise InputError(f"--trace must be plain, zstd or none, not {options.trace!r}")
@@ -292,8 +297,6 @@ def _shape(plan: FrameworkPlan, cluster: Cluster, notes: list[str]) -> Cluster:
             notes.append(f"no duration is given for {_some(names)}: using {seconds:g} s (--default-duration)")
     if options.exact_estimates:
         workload = replace(workload, jobs=tuple([replace(job, estimate_us=None) for job in workload.jobs]))
-        if options.variation:
-            notes.append("--exact-estimates gives the durations in the workload, not those after --variation")
     plan.workload = workload
     return cluster
 

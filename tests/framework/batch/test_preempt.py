@@ -302,6 +302,11 @@ def test_exact_estimates_let_a_job_into_a_gap_that_its_limit_would_not(queue):
     assert starts(jobs, ONE, queue, exact_estimates=True)["short"] == 0
 
 
+def test_exact_estimates_are_refused_where_variation_would_make_them_wrong():
+    with pytest.raises(InputError, match="--exact-estimates cannot go with --variation"):
+        starts([job("a")], ONE, "easy", exact_estimates=True, variation=0.1)
+
+
 @pytest.mark.parametrize("queue", ["easy", "conservative", "conservative:depth=1,"])
 def test_a_resumed_job_is_planned_with_what_it_has_left(queue):
     """At 90 s `a` has 10 s left, which fit between the end of `high` at 95 s and the head's start at 110 s."""
