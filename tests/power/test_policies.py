@@ -219,9 +219,9 @@ def test_steady_arrivals_find_a_host_awake_and_so_does_one_with_a_spare():
     assert starts(simulated(jobs[:1], agents, policy="consolidate:spare=1")) == {"j0": 100}
 
 
-@pytest.mark.parametrize(("queue", "agent"), [("easy", "a"), ("easy+worst-fit", "b"), ("easy+best-fit", "a")])
+@pytest.mark.parametrize(("queue", "agent"), [("easy", "b"), ("easy+first-fit", "a"), ("easy+best-fit", "b")])
 def test_consolidate_takes_a_queue_with_its_own_placement(queue, agent):
-    agents = [sleeper("a", cpus=2), sleeper("b", cpus=8)]
+    agents = [sleeper("a", cpus=8), sleeper("b", cpus=2)]
     trace = simulated([job("x", cpu=1)], agents, policy=f"consolidate:queue={queue}")
     assert spans(trace)["x"][0] == agent
 
