@@ -1,7 +1,9 @@
 """How the output of Slurm's `sacct` is cut into records: it quotes nothing, and has three layouts."""
 
+import csv
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from itertools import chain, combinations_with_replacement, islice
 
@@ -36,6 +38,7 @@ _DATE = re.compile(r".*\d:\d\d|\d{9}|\d{5}([.,]\d+)?$|\d{4}-\d\d-\d\d|Unknown|No
 _BARE_TITLES = re.compile(r"\w++([^\w\s]++)\w++(?:\1\w++)*+\1?")
 _LONGEST_HEADER = 4000
 _MOST_SPLITS = 100
+_MOST_BREAKS = 10  # within a record's quoted cells
 
 
 def read_layout(source: Source, columns: Columns) -> Table:
@@ -128,8 +131,7 @@ def _joined_records(source: Source, header: Header) -> Records:
     dates_from_end = [at - width for at in dates if free and at > free[-1]]
     first_line = 0
     record: list[str] = []
-    for number, line in islice(enumerate(source.lines(), 1), header.line, None):
-        cells = line.split(header.separator)
+    for number, line, cells in _split_lines(source, header, free):
         has_id = len(cells) > max(id_at, 1) and bool(_JOB_ID.fullmatch(cells[id_at]))
         if record and free and not (has_id and len(cells) >= width):
             if len(record) < width or _stops_short(record, dates_from_end):
@@ -146,6 +148,26 @@ def _joined_records(source: Source, header: Header) -> Records:
         first_line, record = number, cells
     if record:
         yield first_line, record
+
+
+def _split_lines(source: Source, header: Header, free: list[int]) -> Iterator[tuple[int, str, list[str]]]:
+    """sacct puts no quote outside free text, so one that begins another cell is a spreadsheet's."""
+    separator, width = header.separator, len(header.titles)
+    lines = islice(enumerate(source.lines(), 1), header.line, None)
+    ahead: list[tuple[int, str]] = []
+    while numbered := ahead.pop(0) if ahead else next(lines, None):
+        number, line = numbered
+        cells = line.split(separator)
+        if '"' in line and any(cell[:1] == '"' and at not in free for at, cell in enumerate(cells[:width])):
+            ahead += islice(lines, _MOST_BREAKS - len(ahead))
+            texts = (f"{text}\n" for _, text in (numbered, *ahead))
+            with suppress(csv.Error, TypeError):  # csv takes no separator of several characters
+                reader = csv.reader(texts, delimiter=separator, strict=True)
+                # Bars in free text may have pushed the quote there, but then the count of cells is wrong.
+                if len(quoted := next(reader)) == width and len(cells) <= width:
+                    cells = quoted
+                    del ahead[: reader.line_num - 1]
+        yield number, line, cells
 
 
 def _stops_short(record: list[str], dates_from_end: list[int]) -> bool:

@@ -212,3 +212,21 @@ def test_dates_saved_as_day_numbers_are_refused(write, refusal, text, day):
 def test_an_elapsed_time_saved_as_a_share_of_a_day_is_refused(write, refusal):
     path = write("sacct.txt", "JobID|State|NCPUS|Submit|Elapsed\n1|FAILED|1|2025-03-04T08:00:00|0.25")
     assert "line 2: Elapsed: '0.25' may mean seconds or a spreadsheet's share" in refusal(load_workload, path)
+
+
+@pytest.mark.parametrize("qos", ['"high\n"', '"hi\ngh"', '"high"'])
+@pytest.mark.parametrize("columns", ["QOS|NCPUS", "NCPUS|QOS", "JobName|QOS|NCPUS", "JobName|NCPUS|QOS"])
+def test_a_quoted_cell_between_bars_reads_as_between_commas(write, columns, qos):
+    rows = [
+        f"{number}|{TIMES}|{columns}".replace("NCPUS", "2").replace("JobName", "x").replace("QOS", name)
+        for number, name in enumerate(("low", qos, "low"), 1)
+    ]
+    text = "\n".join([f"JobID|Submit|Start|End|Elapsed|{columns}", *rows])
+    jobs = load_workload(write("sacct.txt", text)).jobs
+    assert [job.qos for job in jobs] == ["low", qos.strip('"\n'), "low"]
+    assert jobs == load_workload(write("sacct.csv", text.replace("|", ","))).jobs
+
+
+def test_a_quote_after_a_bar_in_a_command_is_no_quoted_cell(read):
+    jobs = read("JobID|SubmitLine|QOS|NCPUS", '1|ls|"a\nb"|low|2', "2|ls|high|2").jobs
+    assert [(job.name, job.qos) for job in jobs] == [("1", "low"), ("2", "high")]
