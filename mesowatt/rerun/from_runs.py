@@ -6,9 +6,11 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
+from mesowatt.report.metrics import METRICS
 from mesowatt.rerun.copies import Copies, own_file
 from mesowatt.rerun.run import home_for, put_inputs, read_record
 from mesowatt.study.folder import EACH_RUN, REPORT, RUNS
+from mesowatt.study.remarks import in_words
 from mesowatt.study.settings import TYPES
 from mesowatt.terminal import warn
 from mesowatt_core.errors import InputError
@@ -47,8 +49,9 @@ def study_from_runs(
     if len(baselines := {each.get("baseline") for each in results} & by_scenario.keys()) == 1:
         study["baseline"] = baselines.pop()
     report = own_file(folder, REPORT)
-    if report.exists() and (ranked := re.search(rb"Ranked by ([a-z0-9_]+)", report.read_bytes())):
-        study["rank_by"] = ranked[1].decode()
+    if report.exists() and (ranked := re.search(rb"Ranked by ([\w /]+)", report.read_bytes())):
+        keys = {in_words(metric.title): key for key, metric in METRICS.items()} | {"cloud bill": "cost"}
+        study["rank_by"] = keys.get(named := ranked[1].decode(), named)  # older reports give the key
     warn(
         f"{folder} has no study.json, so its finished runs are made again and compared; "
         "ranks, baselines and intervals follow this version's rules"

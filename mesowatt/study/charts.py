@@ -12,9 +12,6 @@ from mesowatt.report.tables import Estimate, cost_title, kinds_of_cost
 from mesowatt.report.vega import Chart, Spec, coloured, converted, quantity, slug, tooltip
 from mesowatt.study.results import Comparison
 
-CAPTION = (
-    "Bars are 95% confidence intervals. A dashed line is a scenario to which the swept value does not apply."
-)
 SHAPES = (
     "circle",
     "square",
@@ -44,6 +41,17 @@ def comparing(comparison: Comparison) -> list[Chart]:
     swept = [(key, metric) for key in _swept_keys(comparison) for metric in chief_metrics(comparison)]
     charts = [_sweep(comparison, *each) for each in swept] + [_ranking(comparison), _change(comparison)]
     return [chart for chart in charts if chart]
+
+
+def caption_of(charts: list[Chart]) -> str:
+    """It explains only the marks that are drawn."""
+    rows = [row for chart in charts for row in chart.rows]
+    has_bars = any(key.endswith("_low") and value is not None for row in rows for key, value in row.items())
+    has_dashes = any(row.get("swept", 0) is None for row in rows)
+    return (
+        "Bars are 95% confidence intervals. " * has_bars
+        + "A dashed line is a scenario to which the swept value does not apply." * has_dashes
+    ).strip()
 
 
 def chief_metrics(comparison: Comparison) -> list[str]:

@@ -41,6 +41,12 @@ def about_intervals(tallies: Sequence[Tally]) -> Iterator[str]:
         yield f"There is one run of {which(single, '{}', 'each')}, so no interval; see --seeds, --windows and --pool."
 
 
+def in_words(title: str) -> str:
+    """A column's title, within a sentence."""
+    title = title.replace(", common span", " over the common span")
+    return title if title[1].isupper() else title[0].lower() + title[1:]
+
+
 def replicates_of(tally: Tally) -> str:
     """Such as `5 windows`."""
     scenario, runs = tally.scenario, tally.planned

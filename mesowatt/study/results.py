@@ -8,10 +8,10 @@ from statistics import mean
 from mesowatt.report.groups import add_groups
 from mesowatt.report.metrics import METRICS
 from mesowatt.report.series import Row
-from mesowatt.report.tables import Estimate, Result, kinds_of_cost, one_cell, span_remarks
+from mesowatt.report.tables import Estimate, Result, cost_title, kinds_of_cost, one_cell, span_remarks
 from mesowatt.study.baselines import places_of
 from mesowatt.study.ranking import ranks
-from mesowatt.study.remarks import about_intervals
+from mesowatt.study.remarks import about_intervals, in_words
 from mesowatt.study.scenarios import Scenario, Study, spelt
 from mesowatt.study.statistics import Samples, change_from, mean_of
 from mesowatt.study.tallies import WAITS, Tally, on_same_jobs, tally
@@ -51,7 +51,8 @@ class Comparison:
         changes = f"; changes are from {against}" * bool(baselines)
         ranked = [[each for each in group if each.rank] for group in self.groups]
         if any(ranked):
-            yield f"Ranked by {self.rank_by}{', within each load and cluster' * (len(ranked) > 1)}{changes}."
+            within = ", within each load and cluster" * (len(ranked) > 1)
+            yield f"Ranked by {self._ranked_in_words()}{within}{changes}."
         elif any(each.figures for each in self.results):
             yield f"Not ranked, because {self._refusal or self._why_no_rank()}{changes}."
         if baselines and (alone := [name for name, each in self.places.items() if not each.baseline]):
@@ -113,12 +114,16 @@ class Comparison:
         if self.rank_by == "cost" and len(kinds_of_cost(results)) > 1:
             return "some costs are totals and others only cloud bills (price every agent, at 0 if it is free)"
         if self.rank_by == _SLOWDOWN and any(t.jobs("waiting", "running") for t in self.tallies.values()):
-            return f"{_SLOWDOWN} leaves out the jobs that still wait or run (mean_wait_s counts them)"
+            return "bounded slowdown leaves out the jobs that still wait or run (--rank-by mean_wait_s counts them)"
         return None
 
     def _why_no_rank(self) -> str:
         known = any(self.rank_by in each.figures for each in self.results)
-        return "each scenario failed on some workload" if known else f"{self.rank_by} is unknown"
+        return "each scenario failed on some workload" if known else f"{self._ranked_in_words()} is unknown"
+
+    def _ranked_in_words(self) -> str:
+        results = self.results
+        return in_words(cost_title(results) if self.rank_by == "cost" else METRICS[self.rank_by].title)
 
     def _ranked(self, group: list[Result]) -> list[Result]:
         # A failure may have spared a scenario its hardest workload.

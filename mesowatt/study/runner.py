@@ -104,6 +104,6 @@ def _document(comparison: Comparison, places: Mapping[str, Path]) -> Document:
     ):
         document.remarks.append("The charts of single runs show each scenario's first, with any warm-up.")
     if comparing := charts.comparing(comparison):
-        document.sections.insert(0, Section("Comparison", charts.CAPTION, comparing))
+        document.sections.insert(0, Section("Comparison", charts.caption_of(comparing), comparing))
     document.ranked_by = (comparison.rank_by,)
     return document

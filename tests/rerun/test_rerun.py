@@ -258,3 +258,14 @@ def mesowatt_object():
             return -job.duration_us
 
     mesowatt.run(JOBS, CLUSTER, policy="fcfs", priority=Longest(), speed=100, out="run")
+
+
+@pytest.mark.system
+def test_a_study_without_its_definition_keeps_what_it_was_ranked_by(again):
+    study = {"workload": write("jobs.json", JOBS), "cluster": write("cluster.json", CLUSTER)}
+    mesowatt.compare(study | {"policy": ["fcfs", "sjf"], "rank_by": "energy_common_j"}, "study")
+    Path("study/study.json").unlink()
+
+    again("study")
+
+    assert b"Ranked by energy over the common span" in Path("again/report.html").read_bytes()

@@ -46,6 +46,28 @@ def test_a_sweep_has_a_line_for_each_policy_with_its_intervals(lab):
     ] == [(policy, *point) for policy in ("fcfs", "sjf") for point in ((90, 112, 117), (80, 122, 127))]
 
 
+@pytest.mark.parametrize(("seeds", "unswept"), [(1, False), (3, False), (1, True)])
+def test_the_caption_explains_only_what_is_drawn(lab, seeds, unswept):
+    flags = {"cluster": "cluster.toml", "set": "policy.depth=1,2", "seeds": seeds}
+    study = read_study(lab / "jobs.json", flags | {"policy": ["conservative", *["fcfs"] * unswept]})
+    trials = plan(study)
+    outcomes = {t.name: record(100 + at) for at, t in enumerate(trials)}
+
+    caption = charts.caption_of(charts.comparing(Comparison(study, trials, outcomes)))
+
+    assert ("Bars" in caption, "dashed" in caption) == (seeds > 1, unswept)
+
+
+def test_a_remark_names_the_ranked_column_in_words(lab):
+    flags = {"cluster": "cluster.toml", "policy": ["fcfs", "sjf"], "rank_by": "energy_common_j"}
+    study = read_study(lab / "jobs.json", flags)
+    trials = plan(study)
+
+    remark = next(Comparison(study, trials, {t.name: record(100) for t in trials}).remarks())
+
+    assert "energy over the common span" in remark
+
+
 def items(node, kind):
     if node.get("marktype") == kind and node["role"] == "mark":
         yield from node["items"]
@@ -110,8 +132,7 @@ def test_a_study_writes_a_few_figures_of_one_column_and_a_table_that_compiles(la
         assert re.search(rb"/MediaBox \[0 0 239\.76 ", (lab / f"paper/{name}.pdf").read_bytes())
     text = (lab / "paper/table.tex").read_text()
     assert all(
-        each in text
-        for each in ("Peak power", r"Ranked by peak\_watts", "so no interval", "no meter was read")
+        each in text for each in ("Peak power", "Ranked by peak power", "so no interval", "no meter was read")
     )
     compiled(lab / "paper", "table")
 
@@ -136,6 +157,6 @@ def test_a_failure_to_draw_does_not_lose_the_ranking(lab):
     )
 
     assert (done.returncode, "could not be drawn" in done.stderr) == (0, True), done.stderr
-    assert "Ranked by makespan_s" in done.stdout
+    assert "Ranked by makespan" in done.stdout
     assert table("out/results.csv", "rank") == [("1",), ("1",)]
     assert (lab / "paper/table.tex").exists()

@@ -199,3 +199,12 @@ def test_a_smaller_cluster_cannot_win_by_being_given_less_work(lab):
 
     small, large = (same.entrant(1, {"a.cpus": cpus}).trials[0] for cpus in (2, 8))
     assert small.workload_hashes == large.workload_hashes
+
+
+def test_a_trial_that_equals_one_on_the_front_is_not_beaten(lab):
+    vary = {"capper.watts": [5000, 6000]}  # neither cap binds
+    findings = search(STUDY | {"search": {"objectives": ["makespan_s"], "vary": vary}}, out=lab / "out")
+
+    [best] = findings.front
+    verdicts = [str(findings.of(each)) for each in findings.entrants]
+    assert verdicts == ["on the front", f"equals {best.scenario.name}"]

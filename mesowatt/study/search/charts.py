@@ -72,7 +72,7 @@ def _front(findings: Findings, name: str, across: str, up: str, held_out: bool) 
 
 def _point(entrant: Entrant, verdict: Verdict, across: str, up: str, relative: bool) -> Row | None:
     result = verdict.result
-    role = _FRONT if verdict.on_front else "beaten" if verdict.feasible else "infeasible"
+    role = _FRONT if verdict.on_front or verdict.equals else "beaten" if verdict.feasible else "infeasible"
     row: Row = {"scenario": result.label, "series": role if entrant.number else f"{result.label} (scenario)"}
     figures = result.changes if relative else result.figures
     for field, key in (("x", across), ("y", up)):

@@ -137,7 +137,7 @@ class Findings:
             what = replicates_of(unseen[0].tally) if unseen[0].tally.scenario.redrawn else "other jobs"
             if problem.only_seeds_are_new(self.front[0]):
                 what = f"the same jobs, as there are no others, but {len(unseen[0].tally.planned):,} seeds"
-            stayed = sum(each.on_front for each in unseen)
+            stayed = sum(each.on_front or bool(each.equals) for each in unseen)
             yield (
                 f"The front was judged again on {what} that the search never saw, where {stayed} "
                 f"of its {len(unseen)} stayed on it. Quote those figures: the search's own flatter what they chose."

@@ -24,12 +24,15 @@ class Verdict:
     costs: tuple[float, ...] | None = None  # its objectives, turned so that less is better
     flaws: dict[str, float] = field(default_factory=dict)  # each reason that it cannot win, and by how much
     on_front: bool = False
+    equals: str = ""  # the trial on the front that has the very same objectives, and stands for both
 
     @property
     def feasible(self) -> bool:
         return not self.flaws
 
     def __str__(self) -> str:
+        if self.equals:
+            return f"equals {self.equals}"
         return "; ".join(self.flaws) or ("on the front" if self.on_front else "beaten")
 
 
@@ -58,6 +61,9 @@ def judge(
     ]
     for at in undominated([each.costs or () for each in rivals]):
         rivals[at].on_front = True
+    front = {each.costs: each.result.label for each in rivals if each.on_front}
+    for each in rivals:
+        each.equals = "" if each.on_front else front.get(each.costs, "")
     return verdicts
 
 
