@@ -224,3 +224,17 @@ def test_durations():
         "1 h",
         "-1 d 1 h 1 min",
     ]
+
+
+def test_carbon_shift_tells_a_chosen_delay_from_a_full_cluster(tmp_path):
+    carbon = tmp_path / "carbon.csv"
+    carbon.write_text("time,g/kWh\n0,400\n200,100\n300,400\n900,400\n")
+    jobs = [
+        job("hog", cpu=4, duration=150),
+        job("next", cpu=4, duration=30, submit=1),
+        job("shifted", cpu=4, duration=100, submit=2, deadline=800),
+    ]
+    run = simulate(jobs, cluster({"watts": 100}), policy="carbon-shift", carbon=carbon)
+    assert told(run, "next") == [("resources", 1, 150, ["hog"])]
+    assert told(run, "shifted")[-1] == ("policy", 2, 200, [])
+    assert run.why("shifted")["reasons"][-1]["detail"] == "it waits for cleaner power"

@@ -338,3 +338,16 @@ def test_state_and_metrics(direct):
     client.call("TEARDOWN")
     [gone] = bench.get("state")["completed_frameworks"]
     assert [each["state"] for each in gone["completed_tasks"]] == ["TASK_FINISHED", "TASK_KILLED"]
+
+
+def test_why_tells_where_a_task_ran_and_claims_no_wait(direct):
+    bench = direct()
+    client = bench.client()
+    bench.wait(2)
+    client.launch("short", "sleep 10")
+    bench.wait(3)
+    client.launch("long")
+    bench.wait(20)
+    told = bench.finish().why("short")
+    assert (told["wait_s"], told["reasons"], told["start"], told["end"]) == (None, [], 2, 12)
+    assert [(each["job"], each["seconds"]) for each in told["beside"]] == [("long", 7)]
