@@ -238,3 +238,11 @@ def test_carbon_shift_tells_a_chosen_delay_from_a_full_cluster(tmp_path):
     assert told(run, "next") == [("resources", 1, 150, ["hog"])]
     assert told(run, "shifted")[-1] == ("policy", 2, 200, [])
     assert run.why("shifted")["reasons"][-1]["detail"] == "it waits for cleaner power"
+
+
+def test_carbon_shift_names_the_job_that_room_is_kept_for(tmp_path):
+    carbon = tmp_path / "carbon.csv"
+    carbon.write_text("time,g/kWh\n0,400\n100,100\n200,400\n900,400\n")
+    jobs = [job("hog", cpu=2), job("due", cpu=4, deadline=200), job("long", cpu=2, duration=150, submit=1)]
+    run = simulate(jobs, cluster({"watts": 100}), policy="carbon-shift", carbon=carbon)
+    assert told(run, "long") == [("reservation", 1, 100, ["due"]), ("resources", 100, 200, ["due"])]

@@ -195,6 +195,9 @@ class Bookings:
         plan = tightest_plan(booking.job, self._capacities(way), start_us, end_us)
         return Place(start_us, end_us, way, plan) if plan else None
 
+    def on_host(self, host: Host) -> Iterable[Booking]:
+        return self._on_host.get(host, ())
+
     def free_cpus(self) -> list[tuple[list[int], list[int]]]:
         return [capacity.free_cpus() for capacity in self._capacity.values()]
 

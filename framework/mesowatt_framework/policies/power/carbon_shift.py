@@ -61,11 +61,15 @@ class CarbonShift(Policy):
         for series in (self.tariff, self.pue) if self.pue else (self.tariff,):
             for edge_us in (0, *(until for _, until, _ in phases)):
                 starts_us += [t - edge_us for t in series.changes(first_us + edge_us, last_us + edge_us)]
-        for at_us in starts_us:
-            cost, toll = 0.0, self.toll * (at_us - self.toll_from_us)
-            for since, until, share in phases:
-                cost += (self.mean(at_us + since, at_us + until) + toll) * share * watts * (until - since)
-            yield cost, at_us
+        mean, toll, from_us = self.mean, self.toll, self.toll_from_us
+        costs = [0.0] * len(starts_us)
+        for since, until, share in phases:
+            draw, span_us = share * watts, until - since
+            costs = [
+                cost + (mean(t + since, t + until) + toll * (t - from_us)) * draw * span_us
+                for cost, t in zip(costs, starts_us, strict=True)
+            ]
+        return zip(costs, starts_us, strict=True)
 
     def mean_tariff(self, start_us: int, end_us: int) -> float:
         """For what the hosts draw, so with the PUE. It is rounded, so that equal times tie."""

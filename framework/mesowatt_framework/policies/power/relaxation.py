@@ -30,7 +30,7 @@ class Relaxation:
         costs, starts = np.array([pair for some in self._starts for pair in some], float).T
         job = np.repeat(np.arange(len(demands)), np.diff(self._first))
         ends = starts + np.array([each.for_us for each in demands], float)[job]
-        common = [time for time, _ in Counter([*starts, *ends]).most_common(_MOST_PERIODS)]
+        common = [time for time, _ in Counter(starts.tolist() + ends.tolist()).most_common(_MOST_PERIODS)]
         edges = self._edges = np.unique([starts.min(), ends.max(), *common])
         self._unit = max(1, *(each.cpus for each in demands))
         self._room = np.zeros(len(edges) - 1)
@@ -47,10 +47,13 @@ class Relaxation:
         for least, most in [*((-np.inf, room) for room in self._room), *[(1, 1)] * len(demands)]:
             solver.addRow(least, most, 0, [], [])
         scale = np.abs(costs).max() or 1
-        for number, use in enumerate(uses):
-            rows = np.flatnonzero(use)
-            entries = np.append(rows, periods + job[number]), np.append(use[rows], 1)
-            solver.addCol(costs[number] / scale, 0, 1, len(rows) + 1, *entries)
+        # A column for each start: the periods that it uses, and then its job's own row.
+        uses = np.column_stack([uses, np.ones(len(job))])
+        columns, rows = np.nonzero(uses)
+        values, firsts = uses[columns, rows], np.searchsorted(columns, np.arange(len(job)))
+        rows[rows == periods] += job
+        bounds = np.zeros(len(job)), np.ones(len(job))
+        solver.addCols(len(job), costs / scale, *bounds, len(rows), firsts, rows, values)
         for period, share in enumerate(np.diff(edges) / (edges[-1] - edges[0])):
             solver.addCol(_OVERBOOKING * share * periods, 0, np.inf, 1, [period], [-1])
         self._shares: Sequence[float] = ()

@@ -2,6 +2,8 @@
 
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Iterator
+from functools import cache
+from heapq import nsmallest
 from math import inf
 
 from mesowatt_core.errors import InputError
@@ -15,7 +17,7 @@ from mesowatt_framework.state.host import RunningJob, is_joint
 from mesowatt_framework.state.joint import shape_of, slots_of
 from mesowatt_framework.state.pool import fill
 from mesowatt_framework.state.queue import Entry
-from mesowatt_framework.state.reasons import Reason
+from mesowatt_framework.state.reasons import MOST_BLOCKERS, Reason
 
 
 def _as_early_as_possible(opening: Opening) -> Iterable[tuple[float, int]]:
@@ -109,6 +111,7 @@ class Timetable:
                 self._start(some.pop(0), entry, place)
         self._backfill()
         next_us = FOREVER_US
+        first_on = cache(lambda host: nsmallest(MOST_BLOCKERS, bookings.on_host(host), key=by_start))
         for entry, some in bookings.of_entry.items():
             if some and entry.pending:
                 place = some[0].place
@@ -116,8 +119,16 @@ class Timetable:
                 if place and place.by_choice:
                     view.note_waiting(entry, Reason("policy", why))
                 else:
-                    fits = place and fill(entry.job, view.pool.candidates(entry.job))
-                    view.note_waiting(entry, Reason("reservation" if fits else "resources"))
+                    slots = place and fill(entry.job, view.pool.candidates(entry.job))
+                    if place and slots:
+                        until_us = now_us + place.way.for_us
+                        booked = (
+                            each for slot in slots for each in first_on(slot.host) if each.entry is not entry
+                        )
+                        names = {each.job.name: None for each in booked if by_start(each)[0] < until_us}
+                        view.note_waiting(entry, Reason("reservation", blockers=[*names]))
+                    else:
+                        view.note_waiting(entry, Reason("resources"))
         if next_us < FOREVER_US:
             view.wake_at(next_us)
 
