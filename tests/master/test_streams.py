@@ -145,6 +145,14 @@ async def test_a_second_agent_of_one_name_is_refused(master):
         assert not first.done()
 
 
+async def test_silence_is_judged_in_wall_time_at_any_speed(master):
+    contact = await master(speed=1000, unreachable_after_us=1_000_000)
+    async with channels.dial(contact.address, OPEN) as channel:
+        call = await say_once(channel, AGENTS, Register("one", [spec("one")]))
+        assert (await call.read()).header.heartbeat_s == 0.2
+        call.cancel()
+
+
 async def test_an_agent_that_hangs_loses_its_job_and_stalls_nobody(master, tmp_path):
     contact = await master(expected_agents=2, unreachable_after_us=1_000_000)
     async with channels.dial(contact.address, OPEN) as channel:

@@ -71,14 +71,14 @@ class MasterDriver:
         speed = config.speed or 1.0
         journal = read_journal(trace) if trace.exists() else iter(())
         first = list(islice(journal, 1))
-        config, journal = _in_run_time(config, speed), chain(first, journal)
+        scaled, journal = _in_run_time(config, speed), chain(first, journal)
         self.translator: Translator | None = None
         self.to_stream: Callable[[str, Sequence[Message]], None] | None = None  # of the Mesos API
         if mesos:
             from mesowatt_master.mesos import translator
 
-            self.translator = translator.Translator(config, mesos, journal)
-        self._master = self.translator.master if self.translator else Master(config, journal)
+            self.translator = translator.Translator(scaled, mesos, journal)
+        self._master = self.translator.master if self.translator else Master(scaled, journal)
         self._machine: Machine = self.translator or self._master
         self._last_line_t = 0.0
         self._clock = Clock(speed)
