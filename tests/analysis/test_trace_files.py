@@ -173,6 +173,7 @@ def test_a_live_run_keeps_its_trace_as_asked(how, inputs, tmp_path):
     assert Run(tmp_path / "r").summary["jobs"]["finished"] == 12
 
 
+@pytest.mark.system
 def test_a_study_gives_the_same_figures_with_no_traces_and_resumes(inputs, tmp_path):
     words = ["compare", *inputs, "-p", "first-fit", "-p", "bin-pack", "--carbon", "300"]
     assert not command(tmp_path, *words, "--out", "zstd").returncode

@@ -32,7 +32,7 @@ NOT_RUN = {
 # Pages that use fixed ports, sshd or docker, and so run in a network namespace.
 APART = [f"docs/guides/{name}.md" for name in ("compare", "live", "real-tasks", "testbed")]
 WITH_PUBLIC_DATA = {"docs/reference/gpu.md": "gpu", "docs/models/validation.md": "hpc"}
-LONG = [f"docs/guides/{name}.md" for name in ("cloud", "mesos", "power", "slurm")] + [
+LONG = [f"docs/guides/{name}.md" for name in ("calibrate", "cloud", "mesos", "power", "search", "slurm")] + [
     "docs/reference/telemetry.md"
 ]
 

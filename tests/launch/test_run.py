@@ -26,6 +26,7 @@ SAMPLE = [
 ]
 
 
+@pytest.mark.system
 def test_elektrons_sample_agrees_with_virtual_time(reference, start, tmp_path):
     workload, cluster = reference / "elektron/workload_sample.json", EXAMPLE / "cluster.toml"
     flags = ["--policy", "top-heavy", "--watts-as-resource", "--class-map-watts"]
