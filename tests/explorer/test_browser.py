@@ -122,10 +122,11 @@ def test_find_the_longest_wait_and_learn_why(page, study):
     page.settled()
     page.click("#search")
     page.type("transcode")
-    page.click("[data-sort=wait] button")
     waits = (run := runs["plain"]).query(
         "SELECT job, wait FROM jobs WHERE kind = 'transcode' ORDER BY wait DESC"
     )
+    page.until(lambda: page.texts(".jobs .legend") == [f"{len(waits)} found"])  # the columns move until then
+    page.click("[data-sort=wait] button")
     page.until(lambda: page.texts("[data-sort=wait][aria-sort=descending]"))
     assert page.texts(".jobs .legend") == [f"{len(waits)} found"]
     rows = page.rows(".jobs tbody tr")
