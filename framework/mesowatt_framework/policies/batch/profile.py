@@ -20,6 +20,7 @@ from mesowatt_framework.state.host import Host, Plan, Share
 from mesowatt_framework.state.joint import arrange, held_by
 from mesowatt_framework.state.pool import lesser
 from mesowatt_framework.state.queue import Entry, estimate_us
+from mesowatt_framework.state.steps import step_at
 
 
 class Booking:
@@ -154,16 +155,9 @@ class CountedProfile(Profile):
         self.restore(booking)
 
     def _add(self, start_us: int, end_us: int, cpus: int) -> None:
-        first, free = self._step_at(start_us), self._free
-        for at in range(first, self._step_at(end_us)):
+        first, free = step_at(self._times, self._free, start_us), self._free
+        for at in range(first, step_at(self._times, self._free, end_us)):
             free[at] += cpus
-
-    def _step_at(self, time_us: int) -> int:
-        at = bisect_left(self._times, time_us)
-        if self._times[at] != time_us:
-            self._times.insert(at, time_us)
-            self._free.insert(at, self._free[at - 1])
-        return at
 
 
 Steps = tuple[list[int], list[Resources]]

@@ -10,6 +10,7 @@ from mesowatt_core.resources import Resources, minus, plus
 from mesowatt_core.units import FOREVER_US
 from mesowatt_framework.state.host import Host, Plan, Share
 from mesowatt_framework.state.pool import lesser
+from mesowatt_framework.state.steps import step_at
 
 
 class Capacity:
@@ -26,7 +27,7 @@ class Capacity:
         if start_us >= end_us:
             return
         times, free, apply = self._times, self._free, minus if take else plus
-        first, stop = self._step_at(start_us), self._step_at(end_us)
+        first, stop = step_at(self._times, self._free, start_us), step_at(self._times, self._free, end_us)
         for at in range(first, stop):
             free[at] = apply(free[at], amount)
         for at in (stop, first):
@@ -61,13 +62,6 @@ class Capacity:
                 if room > rising[-1][1]:
                     rising.append((since_us, room))
         return gaps
-
-    def _step_at(self, time_us: int) -> int:
-        at = bisect_left(self._times, time_us)
-        if self._times[at] != time_us:
-            self._times.insert(at, time_us)
-            self._free.insert(at, self._free[at - 1])
-        return at
 
 
 def _lesser(one: Resources, other: Resources) -> Resources:
